@@ -1,0 +1,108 @@
+"""What all ordinal layers share: the kernel."""
+
+import abc
+from typing import Any, ClassVar
+
+import keras
+
+from keras_ordinal import _arguments, initializers
+from keras_ordinal._types import Shape, Tensor
+from keras_ordinal.constraints import NonNegUnitSum
+from keras_ordinal.ops.history import ShapeHistory
+from keras_ordinal.ops.weights import normalize
+
+# Adam moves every weight by its learning rate, so one step would shift a column of K weights
+# by K times that. Longer columns are stored scaled up, to move as one of this length does.
+_MAX_UNSCALED_RANKS = 64
+
+
+def split_shape(shape: Shape, data_format: str) -> tuple[Shape, int | None]:
+    """Return a shape's spatial sizes and its channel count."""
+    if data_format == "channels_first":
+        return tuple(shape[2:]), shape[1]
+    return tuple(shape[1:-1]), shape[-1]
+
+
+class OrdinalLayer(keras.layers.Layer):
+    """Base class of the six ordinal pooling layers.
+
+    Attributes:
+        kernel: The (ranks, channels) variable. Above 64 ranks its columns sum to ranks / 64.
+    """
+
+    spatial_axes: ClassVar[int]
+    implementation = "auto"
+
+    def __init__(
+        self,
+        data_format: str | None,
+        kernel_initializer: Any,
+        kernel_regularizer: Any,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.data_format = _arguments.data_format(data_format)
+        self.kernel_initializer = initializers.get(kernel_initializer)
+        self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
+        self.input_spec = keras.InputSpec(ndim=self.spatial_axes + 2)
+        self._history = ShapeHistory()
+
+    @property
+    def rank_weights(self) -> Tensor:
+        """The (ranks, channels) weights in effect: non-negative, and each column sums to 1."""
+        if not self.built:
+            raise AttributeError(f"Build layer '{self.name}' before you read `rank_weights`.")
+        return normalize(keras.ops.convert_to_tensor(self.kernel))
+
+    @abc.abstractmethod
+    def count_ranks(self, sizes: Shape) -> int:
+        """Return the kernel's number of rows for inputs of this spatial size."""
+
+    def build(self, input_shape: Shape) -> None:
+        sizes, channels = self._split(input_shape)
+        if channels is None:
+            raise ValueError(
+                f"Layer '{self.name}' has weights for each channel, so the channel count must "
+                f"be known. Received: input_shape={input_shape}, data_format={self.data_format!r}"
+            )
+        num_ranks = self.count_ranks(sizes)
+        constraint = NonNegUnitSum(scale=max(1.0, num_ranks / _MAX_UNSCALED_RANKS))
+        regularizer = self.kernel_regularizer
+        self.kernel = self.add_weight(
+            name="kernel",
+            shape=(num_ranks, channels),
+            initializer=lambda shape, dtype: constraint(
+                self.kernel_initializer(shape, dtype=dtype)
+            ),
+            regularizer=regularizer and (lambda kernel: regularizer(kernel / constraint.scale)),
+            constraint=constraint,
+            # Half precision can't hold a small step on weights that sum to 1.
+            dtype="float64" if self.variable_dtype == "float64" else "float32",
+            autocast=False,
+        )
+        channel_axis = 1 if self.data_format == "channels_first" else -1
+        self.input_spec = keras.InputSpec(ndim=len(input_shape), axes={channel_axis: channels})
+
+    def get_config(self) -> dict[str, Any]:
+        config = super().get_config() | {
+            "data_format": self.data_format,
+            "kernel_initializer": keras.initializers.serialize(self.kernel_initializer),
+            "kernel_regularizer": keras.regularizers.serialize(self.kernel_regularizer),
+        }
+        if self.spatial_axes == 2:
+            config["implementation"] = self.implementation
+        return config
+
+    def _split(self, shape: Shape) -> tuple[Shape, int | None]:
+        if len(shape) != self.spatial_axes + 2:
+            raise ValueError(
+                f"Layer '{self.name}' needs inputs with {self.spatial_axes + 2} axes. "
+                f"Received: input_shape={tuple(shape)}"
+            )
+        return split_shape(shape, self.data_format)
+
+    def _with_sizes(self, shape: Shape, sizes: Shape) -> Shape:
+        """Return `shape` with other spatial sizes."""
+        if self.data_format == "channels_first":
+            return (*shape[:2], *sizes)
+        return (shape[0], *sizes, shape[-1])

@@ -1,0 +1,51 @@
+"""What every way of computing ordinal pooling provides."""
+
+import abc
+
+import keras
+import numpy as np
+
+from keras_ordinal._types import Tensor
+from keras_ordinal.ops import networks
+from keras_ordinal.ops.regions import Regions
+
+# A longer unrolled network takes XLA more than a second to compile.
+MAX_NETWORK_CELLS = 64
+
+
+class Method(abc.ABC):
+    """Pooling in two steps: rank the cells, then weigh them.
+
+    Ranks have no gradient, and given the ranks the output is linear in the input and in the
+    weights. So derivatives of every order follow from `weigh`, with no gradient formula.
+    """
+
+    def __init__(self, regions: Regions) -> None:
+        self.regions = regions
+
+    @abc.abstractmethod
+    def rank(self, x: Tensor) -> list[Tensor]:
+        """Return integer tensors that record the order of each region's cells."""
+
+    @abc.abstractmethod
+    def weigh(self, x: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:
+        """Pool `x` as if its cells were in the order that `ranks` records."""
+
+    def tangent(
+        self, x: Tensor, weights: Tensor, ranks: list[Tensor], dx: Tensor, dweights: Tensor
+    ) -> Tensor:
+        """Return how the output moves with `dx` and `dweights`. Its transpose is the gradient."""
+        return self.weigh(dx, weights, ranks) + self.weigh(x, dweights, ranks)
+
+
+def has_network(regions: Regions) -> bool:
+    return regions.is_static and regions.length <= MAX_NETWORK_CELLS
+
+
+def pool_by_network(regions: Regions, x: Tensor, weights: Tensor) -> Tensor:
+    """Return the output without ranks, in what XLA fuses into one pass. Not for differentiating."""
+    # Cells that aren't real sort last, where the weight is 0. Infinity times 0 would be NaN.
+    lowest = float(np.finfo(keras.backend.standardize_dtype(x.dtype)).min)
+    ordered = networks.sort(regions.cells(regions.fill(x, lowest)), networks.select_exchange)
+    table = regions.table(weights)
+    return sum(cell * regions.look_up(table[:, rank]) for rank, cell in enumerate(ordered))

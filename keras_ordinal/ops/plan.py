@@ -1,0 +1,55 @@
+"""One pooling, described so that a backend can compile it and cache the result."""
+
+from dataclasses import dataclass
+
+from keras_ordinal._types import Tensor
+from keras_ordinal.ops.methods.base import Method, has_network, pool_by_network
+from keras_ordinal.ops.methods.by_counting import ByCounting, ByPairs
+from keras_ordinal.ops.methods.by_packing import MAX_PACKED_CELLS, ByPacking
+from keras_ordinal.ops.methods.by_sorting import BySorting
+from keras_ordinal.ops.regions import Regions, Window
+
+# Counting is quadratic, and past here it compiles too slowly to be worth it.
+MAX_COUNTED_CELLS = 400
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The steps of one pooling, as pure functions of tensors."""
+
+    window: Window | None
+    method: type[Method]
+    has_network: bool
+
+    @classmethod
+    def choose(cls, x: Tensor, window: Window | None, mask: Tensor, compiled: bool) -> "Plan":
+        """Pick the method from the number of cells in a region."""
+        regions = Regions(x, window, mask)
+        method: type[Method] = BySorting
+        if isinstance(regions.length, int):
+            if regions.length <= MAX_PACKED_CELLS:
+                method = ByPacking if compiled else ByPairs
+            elif regions.length <= MAX_COUNTED_CELLS and compiled:
+                method = ByCounting
+        return cls(window, method, compiled and has_network(regions))
+
+    def rank(self, x: Tensor, mask: Tensor) -> list[Tensor]:
+        return self.method(Regions(x, self.window, mask)).rank(x)
+
+    def value(self, x: Tensor, mask: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:
+        """Return the output. With a network this reads no `ranks`, and has no sound gradient."""
+        regions = Regions(x, self.window, mask)
+        if self.has_network:
+            return pool_by_network(regions, x, weights)
+        return self.method(regions).weigh(x, weights, ranks)
+
+    def tangent(
+        self,
+        x: Tensor,
+        mask: Tensor,
+        weights: Tensor,
+        ranks: list[Tensor],
+        dx: Tensor,
+        dweights: Tensor,
+    ) -> Tensor:
+        return self.method(Regions(x, self.window, mask)).tangent(x, weights, ranks, dx, dweights)

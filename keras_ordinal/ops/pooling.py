@@ -1,0 +1,158 @@
+"""The public functions: they check their arguments and bring the input to one layout."""
+
+import math
+from collections.abc import Sequence
+
+import keras
+from keras import ops
+
+from keras_ordinal import _arguments
+from keras_ordinal._types import Tensor
+from keras_ordinal.ops import backend
+from keras_ordinal.ops.checks import require_fit
+from keras_ordinal.ops.history import ShapeHistory
+from keras_ordinal.ops.regions import Window
+
+IMPLEMENTATIONS = ("auto", "patches")
+
+
+def ordinal_pool(
+    x: Tensor,
+    weights: Tensor,
+    pool_size: int | Sequence[int] = 2,
+    strides: int | Sequence[int] | None = None,
+    padding: str = "valid",
+    data_format: str | None = None,
+    *,
+    implementation: str = "auto",
+    history: ShapeHistory | None = None,
+) -> Tensor:
+    """Sort each window of each channel, largest first, and take the weighted sum.
+
+    Args:
+        x: Floats with a batch axis, one to three spatial axes and a channel axis.
+        weights: (cells in a window, channels), used as given. Row 0 multiplies the largest
+            cell. Windows at a `"same"` border use them resampled to their real cells.
+        pool_size: The window, as an integer or one integer a spatial axis.
+        strides: The step between windows. Defaults to `pool_size`.
+        padding: `"valid"` or `"same"`.
+        data_format: `"channels_last"` or `"channels_first"`. Defaults to Keras's setting.
+        implementation: `"auto"`, or `"patches"` for the slow reference (2D only).
+        history: A layer's record of its eager calls. Without it, each new shape is compiled.
+
+    Example:
+        >>> x = np.array([[1.0, 4.0], [3.0, 2.0]], "float32").reshape(1, 2, 2, 1)
+        >>> y = ko.ops.ordinal_pool(x, [[0.5], [0.25], [0.25], [0.0]])
+        >>> keras.ops.convert_to_numpy(y).item()
+        3.25
+    """
+    channels_first = _arguments.data_format(data_format) == "channels_first"
+    x, weights, dtype = _prepare(x, weights, channels_first, implementation)
+    window = make_window(len(x.shape) - 2, pool_size, strides, padding)
+    x = require_fit(x, window, ops.shape(x)[1:-1])
+    if weights.shape[0] != math.prod(window.size):
+        raise ValueError(
+            f"`weights` must have one row for each of the {math.prod(window.size)} cells of "
+            f"pool_size={window.size}. Received: weights.shape={tuple(weights.shape)}"
+        )
+    y = ops.cast(_pool(x, weights, window, None, implementation, history), dtype)
+    return ops.moveaxis(y, -1, 1) if channels_first else y
+
+
+def global_ordinal_pool(
+    x: Tensor,
+    weights: Tensor,
+    data_format: str | None = None,
+    keepdims: bool = False,
+    *,
+    mask: Tensor | None = None,
+    implementation: str = "auto",
+    history: ShapeHistory | None = None,
+) -> Tensor:
+    """Sort all cells of each channel, largest first, and take the weighted sum.
+
+    Args:
+        x: Floats with a batch axis, one to three spatial axes and a channel axis.
+        weights: (ranks, channels), used as given. Row 0 multiplies the largest cell. They are
+            resampled where the number of real cells differs from the number of ranks.
+        data_format: `"channels_last"` or `"channels_first"`. Defaults to Keras's setting.
+        keepdims: Whether to keep the spatial axes, with size 1.
+        mask: For one spatial axis, (batch, steps) booleans. False steps don't count.
+        implementation: `"auto"`, or `"patches"` for the slow reference (2D only).
+        history: A layer's record of its eager calls. Without it, each new shape is compiled.
+
+    Example:
+        >>> x = np.array([1.0, 2.0, 100.0], "float32").reshape(1, 3, 1)
+        >>> y = ko.ops.global_ordinal_pool(x, [[0.5], [0.5]], mask=[[True, True, False]])
+        >>> keras.ops.convert_to_numpy(y).item()
+        1.5
+    """
+    channels_first = _arguments.data_format(data_format) == "channels_first"
+    x, weights, dtype = _prepare(x, weights, channels_first, implementation)
+    axes, channels = len(x.shape) - 2, x.shape[-1]
+    if mask is not None:
+        mask = ops.cast(mask, "bool")
+        if axes != 1 or len(mask.shape) != 2 or _differ(mask.shape[1], x.shape[1]):
+            raise ValueError(
+                "`mask` must be (batch, steps), for an input with one spatial axis. "
+                f"Received: mask.shape={tuple(mask.shape)}, spatial size {tuple(x.shape[1:-1])}"
+            )
+    if axes > 1:
+        x = ops.reshape(x, (-1, math.prod(ops.shape(x)[1:-1]), channels))
+    y = ops.cast(_pool(x, weights, None, mask, implementation, history), dtype)
+    kept = (1,) * axes if keepdims else ()
+    return ops.reshape(y, (-1, channels, *kept) if channels_first else (-1, *kept, channels))
+
+
+def make_window(
+    axes: int, pool_size: int | Sequence[int], strides: int | Sequence[int] | None, padding: str
+) -> Window:
+    size = _arguments.positive_ints("pool_size", pool_size, axes)
+    steps = size if strides is None else _arguments.positive_ints("strides", strides, axes)
+    return Window(size, steps, _arguments.padding(padding))
+
+
+def _prepare(
+    x: Tensor, weights: Tensor, channels_first: bool, implementation: str
+) -> tuple[Tensor, Tensor, str]:
+    """Return `x` with channels last, both in the precision of the sums, and the output's dtype."""
+    x = ops.convert_to_tensor(x)
+    dtype = keras.backend.standardize_dtype(x.dtype)
+    if "float" not in dtype:
+        raise ValueError(f"Ordinal pooling needs floats: cast the input. Received: dtype={dtype}")
+    if len(x.shape) not in (3, 4, 5):
+        raise ValueError(
+            "`x` must have a batch axis, one to three spatial axes and a channel axis. "
+            f"Received: x.shape={tuple(x.shape)}"
+        )
+    _arguments.one_of(
+        "implementation", implementation, IMPLEMENTATIONS if len(x.shape) == 4 else ["auto"]
+    )
+    precision = "float64" if dtype == "float64" else "float32"
+    x = ops.cast(ops.moveaxis(x, 1, -1) if channels_first else x, precision)
+    weights = ops.convert_to_tensor(weights, precision)
+    if len(weights.shape) != 2 or weights.shape[1] != x.shape[-1]:
+        raise ValueError(
+            f"`weights` must be (ranks, channels) for an input with {x.shape[-1]} channels. "
+            f"Received: weights.shape={tuple(weights.shape)}"
+        )
+    return x, weights, dtype
+
+
+def _pool(
+    x: Tensor,
+    weights: Tensor,
+    window: Window | None,
+    mask: Tensor,
+    implementation: str,
+    history: ShapeHistory | None,
+) -> Tensor:
+    if implementation == "patches" and keras.backend.backend() == "tensorflow":
+        from keras_ordinal.ops import patches
+
+        return patches.pool(x, weights, window)
+    return backend.pool(x, weights, window, mask, history)
+
+
+def _differ(a: int | None, b: int | None) -> bool:
+    return None not in (a, b) and a != b

@@ -1,0 +1,160 @@
+"""Which cells each output pools: windows, padding and masks, for any number of axes.
+
+Inputs are (batch, *sizes, channels). A size is a Python integer where it is known, and a
+tensor where TensorFlow learns it only at run time.
+"""
+
+import functools
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from keras_ordinal._types import Tensor
+from keras_ordinal.ops.weights import resample
+
+# Up to here, weights for every possible count are cheaper than weights for every sample.
+_MAX_TABULATED_CELLS = 32
+
+
+@dataclass(frozen=True)
+class Window:
+    size: tuple[int, ...]
+    strides: tuple[int, ...]
+    padding: str
+
+
+def count_windows(size: Any, pool: int, stride: int, padding: str) -> Any:
+    return (size - (pool if padding == "valid" else 1)) // stride + 1
+
+
+class Regions:
+    """The regions of one input.
+
+    With no `window`, a (batch, cells, channels) input has one region a sample, and a
+    boolean (batch, cells) `mask` may say which of its cells are real.
+    """
+
+    def __init__(self, x: Tensor, window: Window | None, mask: Tensor | None = None) -> None:
+        self.mask = mask
+        self.is_global = window is None
+        self.sizes = tuple(ops.shape(x)[1:-1])
+        self.channels: int = x.shape[-1]
+        self.is_static = None not in tuple(x.shape[1:-1])
+        # Geometry that is known while tracing stays out of the graph.
+        self._math: Any = np if self.is_static else ops
+        self.pool_size = window.size if window else self.sizes
+        self.strides = window.strides if window else self.sizes
+        self.length = math.prod(self.pool_size)
+        self.outputs: list[Any] = [1]
+        self.pads: list[tuple[Any, Any]] = [(0, 0)]
+        if window:
+            layouts = [self._lay_out(*axis, window.padding) for axis in self._axes()]
+            self.outputs, self.pads = [n for n, _ in layouts], [pad for _, pad in layouts]
+        self.is_padded = any(not isinstance(after, int) or after > 0 for _, after in self.pads)
+        self.is_full = mask is None and not self.is_padded
+
+    def _axes(self) -> list[tuple[Any, Any, Any]]:
+        return list(zip(self.sizes, self.pool_size, self.strides, strict=True))
+
+    @staticmethod
+    def _lay_out(size: Any, pool: int, stride: int, padding: str) -> tuple[Any, tuple[Any, Any]]:
+        """Return one axis's number of windows and its padding, as Keras has them."""
+        windows = count_windows(size, pool, stride, padding)
+        if padding == "valid":
+            return windows, (0, 0)
+        missing = (windows - 1) * stride + pool - size
+        total = max(missing, 0) if isinstance(missing, int) else ops.maximum(missing, 0)
+        return windows, (total // 2, total - total // 2)
+
+    def fill(self, x: Tensor, value: float) -> Tensor:
+        """Put `value` in the padding and the masked cells. `cells` and `stack` take the result."""
+        if self.mask is not None:
+            return ops.where(self.mask[:, :, None], x, ops.convert_to_tensor(value, x.dtype))
+        if self.is_padded:
+            return ops.pad(x, [(0, 0), *self.pads, (0, 0)], constant_values=value)
+        return x
+
+    def cells(self, filled: Tensor) -> list[Tensor]:
+        """Return one (batch, *outputs, channels) slice for each cell, in row-major order."""
+        per_axis = [
+            [slice(i, (i - pool + 1) or None, stride) for i in range(pool)]
+            for _, pool, stride in self._axes()
+        ]
+        return [filled[(slice(None), *cell)] for cell in itertools.product(*per_axis)]
+
+    def stack(self, filled: Tensor) -> Tensor:
+        """Return (batch, *outputs, cells, channels), in a few operations for any window."""
+        if self.is_global:
+            return filled[:, None]
+        # One axis at a time, because LiteRT transposes no more than five dimensions.
+        sizes, depth = ops.shape(filled)[1:], filled.shape[-1]
+        x, gathered = filled, 1
+        for axis, (_, pool, stride) in enumerate(self._axes()):
+            windows, rest = self.outputs[axis], math.prod(sizes[axis + 1 :])
+            x = ops.reshape(x, (-1, gathered, sizes[axis], rest))
+            if pool == stride:
+                x = x[:, :, : windows * pool]
+            else:
+                starts = self._math.arange(windows, dtype="int32")[:, None] * stride
+                cells = starts + self._math.arange(pool, dtype="int32")
+                x = ops.take(x, self._math.reshape(cells, (-1,)), axis=2)
+            x = ops.transpose(ops.reshape(x, (-1, gathered, windows, pool * rest)), (0, 2, 1, 3))
+            gathered *= pool
+        return ops.reshape(x, (-1, *self.outputs, self.length, depth))
+
+    def real_cells(self) -> Tensor:
+        """Return which cells of the filled input are real, as (1 or batch, *sizes, 1)."""
+        return self.fill(ops.ones((1, *self.sizes, 1), "int32"), 0) > 0
+
+    @functools.cached_property
+    def counts(self) -> tuple[Any, Any]:
+        """The numbers of real cells that occur, and each region's index into them.
+
+        The index broadcasts to (batch, *outputs), and is None where all regions are alike.
+        Each is a NumPy array if it is known while tracing.
+        """
+        if self.mask is not None:
+            counts = ops.sum(ops.cast(self.mask, "int32"), axis=1)
+            if self.is_static and self.length <= _MAX_TABULATED_CELLS:
+                return np.arange(self.length + 1), counts[:, None]
+            return counts, ops.arange(ops.shape(counts)[0], dtype="int32")[:, None]
+        if not self.is_padded:
+            return self._math.reshape(self.length, (1,)), None
+        counts = 1
+        for axis, (size, pool, stride) in enumerate(self._axes()):
+            start = self._math.arange(self.outputs[axis], dtype="int32") * stride
+            start = start - self.pads[axis][0]
+            inside = self._math.minimum(start + pool, size) - self._math.maximum(start, 0)
+            counts = self._math.reshape(counts, (-1, 1)) * inside
+        counts = self._math.reshape(counts, (-1,))
+        if self.is_static:
+            counts, index = np.unique(counts, return_inverse=True)
+            index = index.astype("int32")
+        else:
+            index = ops.arange(math.prod(self.outputs), dtype="int32")
+        return counts, self._math.reshape(index, (1, *self.outputs))
+
+    def keeps(self, weights: Tensor) -> bool:
+        """Whether every region has one real cell for each row of `weights`."""
+        return self.is_full and isinstance(self.length, int) and self.length == weights.shape[0]
+
+    def table(self, weights: Tensor) -> Tensor:
+        """Return the weights for each of `counts`, as (counts, cells, channels)."""
+        if self.keeps(weights):
+            return weights[None]
+        return resample(weights, self.counts[0], self.length)
+
+    def look_up(self, table: Tensor) -> Tensor:
+        """Give each region its entry of `table`, ready to broadcast over (batch, *outputs)."""
+        index = self.counts[1]
+        return table[0] if index is None else ops.take(table, index, axis=0)
+
+    def weights_at(self, table: Tensor, ranks: Tensor, index: Tensor | None) -> Tensor:
+        """Return `table[index, ranks, channel]`, for `ranks` with channels last."""
+        row = ranks if index is None else ranks + ops.convert_to_tensor(index) * self.length
+        place = row * self.channels + ops.arange(self.channels, dtype="int32")
+        return ops.take(ops.reshape(table, (-1,)), place, axis=0)

@@ -1,0 +1,34 @@
+"""Rank weights: making them valid, and fitting them to another number of cells."""
+
+import keras
+from keras import ops
+
+from keras_ordinal._types import Tensor
+
+
+def normalize(kernel: Tensor) -> Tensor:
+    """Clip at 0 and divide each column by its sum; one with nothing positive is the average."""
+    # Unlike `relu` and `maximum`, `where` has slope 1 at exactly 0, so zero weights can grow.
+    clipped = ops.where(kernel < 0, ops.zeros_like(kernel), kernel)
+    is_empty = ops.equal(ops.sum(clipped, axis=0, keepdims=True), 0)
+    kept = ops.where(is_empty, ops.ones_like(kernel), clipped)
+    return kept / ops.sum(kept, axis=0, keepdims=True)
+
+
+def resample(weights: Tensor, counts: Tensor, length: Tensor) -> Tensor:
+    """Spread (K, channels) weights over each of `counts` ranks, in proportion to overlap.
+
+    Returns (len(counts), length, channels), exactly 0 past each count. A new rank's weight
+    is the rise of the cumulative weight across it, which needs no K-by-length matrix.
+    """
+    num_ranks = weights.shape[0]
+    dtype = keras.backend.standardize_dtype(weights.dtype)
+    count = ops.cast(counts, dtype)[:, None]
+    edge = ops.cast(ops.arange(length + 1, dtype="int32"), dtype)[None]
+    is_inside = edge < count
+    position = ops.where(is_inside, edge * (num_ranks / ops.maximum(count, 1)), num_ranks)
+    owner = ops.minimum(ops.cast(position, "int32"), num_ranks - 1)
+    share = (position - ops.cast(owner, dtype))[:, :, None]
+    before = ops.cumsum(weights, axis=0) - weights
+    cumulative = ops.take(before, owner, axis=0) + share * ops.take(weights, owner, axis=0)
+    return ops.where(is_inside[:, :-1, None], cumulative[:, 1:] - cumulative[:, :-1], 0.0)
