@@ -1,0 +1,62 @@
+"""What the model families share: pooling chosen by name, and checks on their arguments."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+
+from keras_ordinal import _arguments
+from keras_ordinal._types import Tensor
+from keras_ordinal.layers import GlobalOrdinalPooling2D, OrdinalPooling2D
+from keras_ordinal.layers.base import split_shape
+from keras_ordinal.layers.min_pooling import MinPooling2D
+
+POOLINGS = ("average", "max", "min")
+
+
+_CLASSIC = {
+    "average": keras.layers.AveragePooling2D,
+    "max": keras.layers.MaxPooling2D,
+    "min": MinPooling2D,
+}
+
+
+def pooling_layer(kind: str, size: int, ordinal: bool, name: str) -> keras.Layer:
+    """Return a classic pooling, or the ordinal one that starts out the same."""
+    _arguments.one_of("pooling", kind, POOLINGS)
+    if ordinal:
+        return OrdinalPooling2D(size, kernel_initializer=kind, name=name)
+    return _CLASSIC[kind](size, name=name)
+
+
+def global_average_layer(ordinal: bool) -> keras.Layer:
+    layer = GlobalOrdinalPooling2D if ordinal else keras.layers.GlobalAveragePooling2D
+    return layer(name="global_pooling")
+
+
+def classifier(classes: int, **options: Any) -> keras.Layer:
+    classes = _arguments.positive_int("classes", classes)
+    return keras.layers.Dense(classes, "softmax", name="classifier", **options)
+
+
+def image_input(input_shape: Sequence[int]) -> Tensor:
+    if isinstance(input_shape, int):
+        raise ValueError(
+            f"`input_shape` must have three sizes. Received: input_shape={input_shape}"
+        )
+    return keras.Input(_arguments.positive_ints("input_shape", input_shape, 3), name="image")
+
+
+def apply(layers: Sequence[keras.Layer], x: Tensor) -> Tensor:
+    """Call `layers` in turn, and say so if the image runs out of pixels on the way."""
+    for layer in layers:
+        window = getattr(layer, "pool_size", None) or getattr(layer, "kernel_size", None)
+        if window and layer.padding == "valid":
+            sizes, _ = split_shape(x.shape, layer.data_format)
+            if any(size and size < window[0] for size in sizes):
+                raise ValueError(
+                    f"`input_shape` is too small for this model: layer '{layer.name}' has a "
+                    f"window of {window}, and only {sizes} pixels are left."
+                )
+        x = layer(x)
+    return x
