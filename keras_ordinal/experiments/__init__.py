@@ -1,0 +1,1 @@
+"""Data, recipes, the paired experiment and the papers' analyses. These need TensorFlow."""
