@@ -1,0 +1,109 @@
+"""The shapes that the benchmarks time, and the layers that compete on each."""
+
+import math
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+
+import keras_ordinal as ko
+from benchmarks.published import PublishedPooling
+
+
+@dataclass(frozen=True)
+class Case:
+    shape: tuple  # channels last, whatever the data format
+    pool: int | None = None  # None is global pooling
+    stride: int | None = None
+    padding: str = "valid"
+    data_format: str = "channels_last"
+    mode: str = "default"
+
+    @property
+    def axes(self):
+        return len(self.shape) - 2
+
+    def __str__(self):
+        words = ["x".join(map(str, self.shape))]
+        words.append("x".join([str(self.pool)] * self.axes) if self.pool else "global")
+        words += [f"stride {self.stride}"] * (self.stride not in (None, self.pool))
+        defaults = ("valid", "channels_last", "default")
+        words += [w for w in (self.padding, self.data_format, self.mode) if w not in defaults]
+        return ", ".join(words)
+
+    def input(self):
+        x = np.random.default_rng(0).standard_normal(self.shape, "float32")
+        return np.moveaxis(x, -1, 1).copy() if self.data_format == "channels_first" else x
+
+    def layers(self):
+        """Return ours, the published method, Keras's max pooling and, in 2D, "patches"."""
+        options, prefix = {"data_format": self.data_format}, "Global"
+        if self.pool:
+            size, strides = (self.pool,) * self.axes, (self.stride or self.pool,) * self.axes
+            options |= {"pool_size": size, "strides": strides, "padding": self.padding}
+            prefix = ""
+        ordinal = getattr(ko, f"{prefix}OrdinalPooling{self.axes}D")
+        layers = {
+            "ours": ordinal(**options),
+            "published": PublishedPooling(**options),
+            "max": getattr(keras.layers, f"{prefix}MaxPooling{self.axes}D")(**options),
+        }
+        if self.axes == 2 and keras.backend.backend() == "tensorflow":
+            layers["patches"] = ordinal(**options, implementation="patches")
+        return layers
+
+
+def draw(count, seed):
+    """Return random cases of about a million elements."""
+    rng, cases = np.random.default_rng(seed), []
+    for _ in range(count):
+        axes = int(rng.choice([1, 2, 2, 2, 3]))
+        pool = int(rng.integers(2, {1: 10, 2: 6, 3: 4}[axes]))
+        sizes = rng.integers(pool, {1: 500, 2: 48, 3: 14}[axes], axes).tolist()
+        channels = int(np.exp(rng.uniform(np.log(3), np.log(512))))
+        shape = (int(np.clip(1e6 / channels / math.prod(sizes), 1, 512)), *sizes, channels)
+        window = (pool, int(rng.integers(1, pool + 1)), str(rng.choice(["valid", "same"])))
+        cases.append(Case(shape, *window) if rng.random() < 0.7 else Case(shape))
+    return cases
+
+
+SUITES = {
+    "windows": [
+        Case((128, 24, 24, 32), 2),
+        Case((32, 33, 33, 128), 3, 2),
+        Case((32, 32, 32, 256), 4),
+    ],
+    "global": [
+        Case((32, 6, 6, 256)),
+        Case((32, 7, 7, 64)),
+        Case((32, 7, 7, 2048)),
+        Case((128, 8, 8, 64)),
+        Case((32, 10, 10, 1024)),
+        Case((32, 14, 14, 256)),
+    ],
+    "scaling": [Case((8, 32, 32, 32)), Case((8, 100, 100, 32))],
+    "wide": [
+        Case((64, 1000, 32), 2),
+        Case((32, 300, 128)),
+        Case((4, 24, 24, 24, 32), 2),
+        Case((32, 27, 27, 96), 2, padding="same"),
+        Case((8, 56, 56, 64), 3, 2, "same"),
+        Case((8, 17, 17, 192), 3, 1, "same"),
+        Case((8, 16, 16, 512), 8),
+        Case((64, 24, 24, 32), 2, data_format="channels_first"),
+        Case((16, 96, 96, 3), 2),
+        Case((8, 14, 14, 2048), 2),
+        Case((1, 28, 28, 16), 2),
+        Case((1, 7, 7, 64)),
+        Case((1024, 28, 28, 16), 2),
+    ],
+    "modes": [
+        Case(shape, pool, stride, mode=mode)
+        for mode in ("eager", "jit_compile", "unknown size")
+        for shape, pool, stride in [
+            ((128, 24, 24, 32), 2, 2),
+            ((8, 33, 33, 128), 3, 2),
+            ((128, 8, 8, 64), None, None),
+        ]
+    ],
+}

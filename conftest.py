@@ -1,0 +1,23 @@
+"""Settings shared by the tests and the docstring examples."""
+
+import keras
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import keras_ordinal as ko
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _seeded(doctest_namespace):
+    doctest_namespace.update(keras=keras, ko=ko, np=np)
+    keras.utils.set_random_seed(0)
