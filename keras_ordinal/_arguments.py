@@ -31,15 +31,17 @@ def positive_ints(name: str, value: Any, length: int) -> tuple[int, ...]:
 
 
 def padding(value: Any) -> str:
-    lowered = value.lower() if isinstance(value, str) else value
-    return one_of("padding", lowered, ("valid", "same"))
+    return _in_any_case("padding", value, ("valid", "same"))
 
 
 def data_format(value: Any) -> str:
     if value is None:
         return keras.config.image_data_format()
-    lowered = value.lower() if isinstance(value, str) else value
-    return one_of("data_format", lowered, ("channels_last", "channels_first"))
+    return _in_any_case("data_format", value, ("channels_last", "channels_first"))
+
+
+def _in_any_case(name: str, value: Any, allowed: Collection[str]) -> str:
+    return str(value).lower() if str(value).lower() in allowed else one_of(name, value, allowed)
 
 
 def _is_positive_int(value: Any) -> bool:

@@ -57,10 +57,10 @@ def paired_scatter(
         for i, (name, values) in enumerate(finals.items()):
             if name != arm:
                 axes.scatter(values, finals[arm], color=f"C{i}", label=_literal(f"against {name}"))
-        limits = (*axes.get_xlim(), *axes.get_ylim())
-        span = (min(limits), max(limits))
+        # From corner to corner, so that both axes get the same range.
+        span = [np.min([*finals.values()]), np.max([*finals.values()])]
         axes.plot(span, span, "k:")
-        axes.set(title=title, xlabel="other pooling", ylabel=_literal(arm), xlim=span, ylim=span)
+        axes.set(title=title, xlabel="other pooling", ylabel=_literal(arm))
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(5))
             axis.set_major_formatter(PercentFormatter(1) if "error" in key else ScalarFormatter())
@@ -124,7 +124,7 @@ def _stack(axes: Axes, groups: list[int], found: list[tuple[int, ...]], num_rank
     for (group, ranks), count in counts.most_common():
         share = count / len(found)
         # A template has one colour in every picture.
-        colour = colormaps["Set3"](sum(1 << rank - 1 for rank in ranks) % 12)
+        colour = colormaps["tab20"](sum(1 << rank - 1 for rank in ranks) % 20, alpha=0.6)
         bar = axes.bar(group, share, bottom=heights[group], color=colour, edgecolor="0.4")
         if count > 0.05 * tallest:
             axes.bar_label(bar, [templates.name(ranks, num_ranks)], label_type="center", size=8)

@@ -96,7 +96,7 @@ def differentiate_layer(layer, x, dy=None, **options):
         layer.build(np.shape(x))
 
     def call(x, kernel):
-        return layer.stateless_call([kernel], [], x)[0]
+        return layer.stateless_call([kernel], [], keras.ops.cast(x, layer.input_dtype))[0]
 
     return differentiate(call, [x, layer.get_weights()[0]], dy, **options)
 

@@ -87,8 +87,7 @@ class _Converter:
 
     def rebuild(self, model: keras.Model, trainable: bool, is_masked: bool) -> keras.Model:
         """Return the converted `model`. It stays trainable itself, or nothing in it could be."""
-        sources = keras.tree.flatten(model.inputs) if model.built else [None]
-        inputs = [_input(*pair) for pair in zip(sources, self.shapes[id(model)], strict=True)]
+        inputs = _new_inputs(model, self.shapes[id(model)])
         called = []
 
         def call(layer: keras.Operation, *args: Any, **kwargs: Any) -> Any:
@@ -220,9 +219,18 @@ def _input_shapes(model: keras.Model, input_shape: Any) -> list[Shape]:
     return shapes
 
 
-def _input(source: keras.KerasTensor | None, shape: Shape) -> keras.KerasTensor:
-    if source is None:
-        return keras.Input(batch_shape=shape)
-    return keras.Input(
-        batch_shape=shape, dtype=source.dtype, sparse=source.sparse, name=source.name
-    )
+def _new_inputs(model: keras.Model, shapes: Sequence[Shape]) -> list[keras.KerasTensor]:
+    """Return inputs with the names and dtypes of `model`'s, and these shapes."""
+    if not model.built:
+        return [keras.Input(batch_shape=shapes[0])]
+    # Sequential hides its input layer, and a functional view of it doesn't.
+    view = keras.Model(model.inputs, model.outputs)
+    configs = {
+        id(layer.output): layer.get_config()
+        for layer in view.layers
+        if isinstance(layer, keras.layers.InputLayer)
+    }
+    return [
+        keras.layers.InputLayer.from_config(configs[id(x)] | {"batch_shape": shape}).output
+        for x, shape in zip(model.inputs, shapes, strict=True)
+    ]

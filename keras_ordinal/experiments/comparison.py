@@ -37,7 +37,9 @@ class Comparison:
     def kernels(self) -> dict[str, np.ndarray]:
         """Each ordinal layer's weights, with the channels of all seeds side by side."""
         found = [run.kernels for run in self.runs["ordinal"]]
-        return {name: np.hstack([kernels[name] for kernels in found]) for name in found[0]}
+        # By position, since Keras numbers unnamed layers anew in each model.
+        by_layer = zip(*(kernels.values() for kernels in found), strict=True)
+        return dict(zip(found[0], map(np.hstack, by_layer), strict=True))
 
     def difference(self, arm: str) -> dict[str, Any]:
         """Return ordinal's test error minus `arm`'s: the mean, its interval and ordinal's wins.

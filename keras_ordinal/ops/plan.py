@@ -19,6 +19,7 @@ class Plan:
 
     window: Window | None
     method: type[Method]
+    compiled: bool
     has_network: bool
 
     @classmethod
@@ -31,7 +32,7 @@ class Plan:
                 method = ByPacking if compiled else ByPairs
             elif regions.length <= MAX_COUNTED_CELLS and compiled:
                 method = ByCounting
-        return cls(window, method, compiled and has_network(regions))
+        return cls(window, method, compiled, compiled and has_network(regions))
 
     def rank(self, x: Tensor, mask: Tensor) -> list[Tensor]:
         return self.method(Regions(x, self.window, mask)).rank(x)

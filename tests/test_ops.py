@@ -1,0 +1,244 @@
+"""The functions against the oracle: values and both gradients, on ties and negatives."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from keras import ops
+
+import keras_ordinal as ko
+from keras_ordinal.ops import networks
+from keras_ordinal.ops.weights import resample
+from tests import oracle
+from tests.helpers import (
+    BACKEND,
+    assert_close,
+    differentiate,
+    normal,
+    only_on,
+    random_weights,
+    to_numpy,
+    with_ties,
+)
+
+# One case for each method and each kind of border: input size, window, strides, padding.
+WINDOWS = [
+    ((6, 5), (2, 2), (2, 2), "valid"),
+    ((7, 6), (3, 3), (2, 2), "same"),
+    ((9,), (2,), (3,), "same"),
+    ((3, 5, 3), (2, 2, 3), (1, 2, 2), "same"),
+    ((9, 8), (4, 4), (4, 4), "valid"),
+    ((4, 6), (5, 4), (2, 3), "same"),
+    ((10, 11), (9, 9), (1, 2), "valid"),
+    ((30,), (420,), (25,), "same"),
+]
+# Input size, ranks, and whether there is a mask.
+GLOBALS = [
+    ((2, 3), 6, False),
+    ((7, 7), 49, False),
+    ((5, 5, 5), 10, False),
+    ((21, 21), 441, False),
+    ((3,), 7, False),
+    ((6,), 6, True),
+    ((40,), 16, True),
+]
+
+
+def tensorflow_modes():
+    import tensorflow as tf
+
+    def unknown_size(step):
+        def call(x, weights):
+            spec = tf.TensorSpec([None] * (x.ndim - 1) + [x.shape[-1]])
+            return tf.function(step, [spec, tf.TensorSpec(weights.shape)], autograph=False)(
+                x, weights
+            )
+
+        return call
+
+    return {
+        "graph": lambda step: tf.function(step, autograph=False),
+        "jit_compile": lambda step: tf.function(step, autograph=False, jit_compile=True),
+        "unknown size": unknown_size,
+    }
+
+
+MODES = {"eager": lambda step: step} | (tensorflow_modes() if BACKEND == "tensorflow" else {})
+# Eager and traced calls share their compiled steps, so the quick suite takes a graph only.
+SLOW_MODES = ("eager", "jit_compile") if BACKEND == "tensorflow" else ()
+modes = pytest.mark.parametrize(
+    "mode", [pytest.param(m, marks=[pytest.mark.slow] * (m in SLOW_MODES)) for m in MODES]
+)
+
+
+def check(function, x, weights, mode, **geometry):
+    dy = normal(*oracle.pool(x, weights, **geometry)[0].shape)
+    expected = oracle.pool(x, weights, dy=dy, **geometry)
+    actual = differentiate(function, [x, weights], dy, MODES[mode])
+    for got, wanted in zip(actual, expected, strict=True):
+        assert_close(got, wanted, 1e-4)
+
+
+def check_windows(sizes, size, strides, padding, mode="eager", channels=3, seed=0, **options):
+    x = with_ties(2, *sizes, channels, seed=seed)
+    geometry = {"pool_size": size, "strides": strides, "padding": padding}
+
+    def pool(x, weights):
+        return ko.ops.ordinal_pool(x, weights, **geometry, **options)
+
+    check(pool, x, random_weights(math.prod(size), channels, seed), mode, **geometry)
+
+
+def check_global(sizes, ranks, masked, mode="eager", channels=3, seed=0, **options):
+    x, mask = with_ties(3, *sizes, channels, seed=seed), None
+    if masked:
+        mask = np.random.default_rng(seed).random(x.shape[:2]) < [[0.6], [1], [0]]
+
+    def pool(x, weights):
+        return ko.ops.global_ordinal_pool(x, weights, mask=mask, **options)
+
+    check(pool, x, random_weights(ranks, channels, seed), mode, mask=mask)
+
+
+@modes
+@pytest.mark.parametrize("case", WINDOWS, ids=str)
+def test_windows(case, mode):
+    check_windows(*case, mode)
+
+
+@modes
+@pytest.mark.parametrize("case", GLOBALS, ids=str)
+def test_global(case, mode):
+    check_global(*case, mode)
+
+
+def test_channels_counted_in_blocks():
+    check_global((20,), 20, False, channels=64)
+
+
+@pytest.mark.parametrize("mode", [m for m in MODES if m != "jit_compile"])
+def test_patches(mode):
+    check_windows((7, 6), (3, 3), (2, 2), "same", mode, implementation="patches")
+    check_windows((7, 6), (2, 3), (2, 1), "valid", mode, implementation="patches")
+    check_global((3, 4), 5, False, mode, implementation="patches")
+
+
+@st.composite
+def geometries(draw):
+    axes = draw(st.integers(1, 3))
+    size = draw(st.tuples(*[st.integers(1, {1: 7, 2: 4, 3: 2}[axes])] * axes))
+    strides = draw(st.tuples(*[st.integers(1, 4)] * axes))
+    padding = draw(st.sampled_from(["valid", "same"]))
+    sizes = [draw(st.integers(k if padding == "valid" else 1, k + 4)) for k in size]
+    return sizes, size, strides, padding
+
+
+@settings(max_examples=25)
+@given(geometries(), st.integers(1, 4), st.integers(0, 99))
+def test_any_window(geometry, channels, seed):
+    check_windows(*geometry, channels=channels, seed=seed)
+
+
+@settings(max_examples=12)
+@given(st.integers(1, 40), st.integers(1, 40), st.booleans(), st.integers(0, 99))
+def test_any_number_of_ranks(cells, ranks, masked, seed):
+    check_global((cells,), ranks, masked, seed=seed)
+
+
+@settings(max_examples=15)
+@given(st.integers(1, 60), st.integers(1, 60))
+def test_resampling_follows_overlap(stored, real):
+    weights = random_weights(stored, 2)
+    table = to_numpy(resample(ops.convert_to_tensor(weights), np.array([real]), real + 2))[0]
+    assert_close(table[:real], oracle.overlaps(stored, real) @ weights)
+    assert not table[real:].any()
+
+
+@pytest.mark.parametrize("ranks", [9, 49, 1000])
+def test_max_and_min_stay_exact_on_fewer_cells(ranks):
+    weights, counts = np.eye(ranks, dtype="float32")[:, [0, -1]], np.arange(1, ranks + 1)
+    table = to_numpy(resample(ops.convert_to_tensor(weights), counts, ranks))
+    np.testing.assert_array_equal(table[:, :, 0], np.eye(ranks)[counts * 0])
+    np.testing.assert_array_equal(table[:, :, 1], np.eye(ranks))
+
+
+def test_networks_sort():
+    for length in range(1, 65):
+        # A network that sorts all zeros and ones sorts anything.
+        rows = itertools.product([0, 1], repeat=length) if length <= 16 else None
+        cells = np.array(list(rows)).T if rows else normal(length, 500)
+        ordered = networks.sort(list(cells), lambda a, b: (np.maximum(a, b), np.minimum(a, b)))
+        np.testing.assert_array_equal(ordered, np.sort(cells, axis=0)[::-1])
+
+
+@modes
+@pytest.mark.parametrize("size", [2, 3, 5, 9, 21])
+def test_non_finite_values_reach_their_own_windows_only(size, mode):
+    side = size + 1 + size // 2
+    places = np.random.default_rng(0).permutation(side * side)[:24]
+    x = with_ties(len(places), side * side, 3)
+    x[np.arange(len(places)), places] = [np.nan, np.inf, -np.inf]
+    x = x.reshape(-1, side, side, 3)
+    weights = np.eye(size * size, dtype="float32")[:, [0, 0, 0]]
+    pool = MODES[mode](lambda x, weights: ko.ops.ordinal_pool(x, weights, size, padding="same"))
+    y = to_numpy(pool(ops.convert_to_tensor(x), ops.convert_to_tensor(weights)))
+    spans = oracle.spans(side, size, size, "same")
+    for (i, rows), (j, columns) in itertools.product(enumerate(spans), repeat=2):
+        is_finite = np.isfinite(x[:, rows][:, :, columns]).all(axis=(1, 2))
+        np.testing.assert_array_equal(np.isfinite(y[:, i, j]), is_finite)
+        np.testing.assert_array_equal(np.isnan(y[:, i, j, 0]), ~is_finite[:, 0])
+
+
+def test_masked_cells_may_hold_anything():
+    x = np.float32([1, np.nan, 2, np.inf]).reshape(1, 4, 1)
+    mask = [[True, False, True, False]]
+    y, dx, dweights = differentiate(
+        lambda x, weights: ko.ops.global_ordinal_pool(x, weights, mask=mask),
+        [x, np.full((4, 1), 0.25, "float32")],
+    )
+    assert_close(y, 1.5)
+    assert_close(dx, np.reshape([0.5, 0, 0.5, 0], x.shape))
+    assert_close(dweights, [[2], [2], [1], [1]])
+
+
+@modes
+@pytest.mark.parametrize("size", [2, 5])
+def test_an_empty_batch(size, mode):
+    x, weights = np.zeros((0, 5, 5, 2), "float32"), random_weights(size * size, 2)
+    y, dx, dweights = differentiate(
+        lambda x, weights: ko.ops.ordinal_pool(x, weights, size), [x, weights], wrap=MODES[mode]
+    )
+    assert tuple(y.shape) == (0, 5 // size, 5 // size, 2)
+    assert tuple(dx.shape) == x.shape
+    assert_close(dweights, 0.0)
+
+
+@only_on("tensorflow")
+def test_the_functions_survive_autograph():
+    import tensorflow as tf
+
+    x, weights = with_ties(2, 5, 5, 3), random_weights(9, 3)
+    y = tf.function(ko.ops.ordinal_pool)(tf.constant(x), tf.Variable(weights), 3, 2, "same")
+    assert_close(y, oracle.pool(x, weights, (3, 3), (2, 2), "same")[0])
+
+
+@pytest.mark.parametrize(
+    ("x", "weights", "message"),
+    [
+        (np.ones((1, 4, 4, 2), "int32"), (4, 2), "needs floats.*int32"),
+        (normal(4, 2), (4, 2), r"spatial axes.*\(4, 2\)"),
+        (normal(1, 4, 4, 2), (4, 3), r"2 channels.*\(4, 3\)"),
+        (normal(1, 4, 4, 2), (9, 2), r"4 cells.*\(9, 2\)"),
+    ],
+)
+def test_bad_tensors_are_named(x, weights, message):
+    with pytest.raises(ValueError, match=message):
+        ko.ops.ordinal_pool(x, np.ones(weights))
+
+
+def test_a_bad_mask_is_named():
+    with pytest.raises(ValueError, match=r"`mask`.*\(1, 3\)"):
+        ko.ops.global_ordinal_pool(normal(1, 4, 2), np.ones((4, 2)), mask=np.ones((1, 3)))

@@ -1,0 +1,242 @@
+"""Compilation, determinism, wrappers, freezing and many devices."""
+
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import keras
+import numpy as np
+import pytest
+
+import keras_ordinal as ko
+from tests import oracle
+from tests.helpers import BACKEND, assert_close, assert_valid, normal, only_on, run_python, to_numpy
+
+
+def small_model(**options):
+    keras.utils.set_random_seed(0)
+    pooling = [ko.OrdinalPooling2D(3, 2, **options), ko.GlobalOrdinalPooling2D(**options)]
+    convolution = keras.layers.Conv2D(3, 2, **options)
+    return keras.Sequential([keras.Input((12, 10, 1)), convolution, *pooling])
+
+
+def fit(model, optimizer="sgd", **options):
+    model.compile(optimizer, "mse", **options)
+    model.fit(normal(10, 12, 10, 1), normal(10, 3), batch_size=4, shuffle=False, verbose=0)
+    return model.get_weights()
+
+
+def assert_same_weights(actual, expected):
+    for got, wanted in zip(actual, expected, strict=True):
+        assert_close(np.array(got), np.array(wanted))
+
+
+@pytest.fixture(scope="module")
+def trained():
+    weights = fit(small_model(), jit_compile=False)
+    assert all((a != b).any() for a, b in zip(weights, small_model().get_weights(), strict=True))
+    return weights
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"run_eagerly": True},
+        pytest.param({"jit_compile": True}, marks=[pytest.mark.slow] * (BACKEND == "torch")),
+        pytest.param({"steps_per_execution": 2}, marks=only_on("tensorflow", "jax")),
+    ],
+    ids=str,
+)
+def test_every_way_to_fit_reaches_the_same_weights(options, trained):
+    assert_same_weights(fit(small_model(), **options), trained)
+
+
+@only_on("tensorflow")
+def test_run_functions_eagerly():
+    import tensorflow as tf
+
+    x = normal(1, 4, 4, 4, 2)
+    tf.config.run_functions_eagerly(True)
+    try:
+        model = keras.Sequential([ko.OrdinalPooling3D()])
+        model.compile("sgd", "mse")
+        loss = model.train_on_batch(x, np.zeros((1, 2, 2, 2, 2)))
+    finally:
+        tf.config.run_functions_eagerly(False)
+    assert_close(loss, np.mean(to_numpy(keras.layers.AveragePooling3D(2)(x)) ** 2))
+
+
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+def test_fit_in_mixed_precision(policy):
+    layer = ko.OrdinalPooling2D(dtype=policy)
+    model, x = keras.Sequential([layer]), normal(8, 4, 4, 2)
+    model.compile(keras.optimizers.LossScaleOptimizer(keras.optimizers.Adam(0.1), 4.0), "mse")
+    model.fit(x, keras.layers.MaxPooling2D()(x), epochs=10, verbose=0)
+    assert_valid(layer.rank_weights)
+    assert to_numpy(layer.rank_weights)[0].min() > 0.6
+
+
+def test_a_frozen_layer_stays_and_passes_gradients_on():
+    model = small_model()
+    model.layers[1].trainable = False
+    before, after = model.get_weights(), fit(model)
+    assert [(a != b).any() for a, b in zip(before, after, strict=True)] == [True, True, False, True]
+
+
+@pytest.mark.parametrize("steps", [3, None])
+def test_time_distributed(steps):
+    layer, x = ko.OrdinalPooling2D(kernel_initializer="max"), normal(2, 3, 4, 4, 2)
+    model = keras.Sequential([keras.Input((steps, 4, 4, 2)), keras.layers.TimeDistributed(layer)])
+    expected = x.reshape(2, 3, 2, 2, 2, 2, 2).max(axis=(3, 5))
+    assert_close(model.predict_on_batch(x), expected)
+    model.compile("adam", "mse")
+    model.train_on_batch(x, expected * 0)
+    assert to_numpy(layer.rank_weights)[0].max() < 1
+
+
+def test_rematerialization(trained):
+    first = small_model().layers[0]
+    with keras.RematScope(mode="full"):
+        pooling = [ko.OrdinalPooling2D(3, 2), ko.GlobalOrdinalPooling2D()]
+    model = keras.Sequential([keras.Input((12, 10, 1)), first, *pooling])
+    assert_same_weights(fit(model), trained)
+
+
+@only_on("tensorflow")
+def test_inside_a_data_pipeline():
+    import tensorflow as tf
+
+    layer, x = ko.OrdinalPooling2D(kernel_initializer="uniform"), normal(2, 4, 4, 2)
+    layer.build(x.shape)
+    (y,) = tf.data.Dataset.from_tensor_slices(x).batch(2).map(layer)
+    assert_close(y, oracle.pool(x, to_numpy(layer.rank_weights), (2, 2))[0])
+
+
+@only_on("tensorflow")
+def test_the_probe_knows_when_xla_will_compile():
+    import tensorflow as tf
+
+    from keras_ordinal.ops.backend.on_tensorflow.twins import is_tracing_for_xla
+
+    for compiled in (False, True):
+        probe = tf.function(lambda: tf.constant(is_tracing_for_xla()), None, False, compiled)
+        assert bool(probe()) == compiled
+
+
+@only_on("tensorflow")
+@pytest.mark.parametrize("traced", [False, True])
+def test_new_sizes_compile_nothing(traced, monkeypatch):
+    import tensorflow as tf
+
+    from keras_ordinal.ops.backend.on_tensorflow import compiling
+
+    # XLA compiles once for each shape that reaches a compiled step.
+    seen, run_compiled = set(), compiling.run_compiled
+
+    def spy(step, plan, x, *inputs):
+        shape = tf.numpy_function(
+            lambda shape: seen.add(tuple(shape)) or shape, [tf.shape(x)], "int32"
+        )
+        with tf.control_dependencies([shape]):
+            return run_compiled(step, plan, tf.identity(x), *inputs)
+
+    monkeypatch.setattr(compiling, "run_compiled", spy)
+    layers = [ko.OrdinalPooling2D(3, 2, "same"), ko.GlobalOrdinalPooling2D(num_ranks=4)]
+    model = keras.Sequential([keras.Input((None, None, 2)), *layers])
+
+    def step(x):
+        with tf.GradientTape() as tape:
+            y = model(x)
+        return tape.gradient(y, model.trainable_weights)
+
+    step = tf.function(step, [tf.TensorSpec((None, None, None, 2))]) if traced else step
+    for size in (8, 9):
+        step(normal(2, size, 8, 2))
+    warm = set(seen)
+    for size in range(10, 20):
+        step(normal(2, size, 27 - size, 2))
+    assert warm
+    assert seen == warm
+
+
+@only_on("tensorflow")
+@pytest.mark.slow
+def test_op_determinism():  # tensorflow 62067
+    run_python("""
+        import tensorflow as tf
+        tf.config.experimental.enable_op_determinism()
+        from tests.test_ways_to_run import fit, small_model
+        first, second = fit(small_model(), "adam"), fit(small_model(), "adam")
+        assert all((a == b).all() for a, b in zip(first, second))
+        """)
+
+
+@only_on("tensorflow")
+@pytest.mark.slow
+def test_mirrored_strategy(trained):  # tensorflow 37834
+    printed = run_python("""
+        import json, tensorflow as tf
+        (cpu,) = tf.config.list_physical_devices("CPU")
+        two = [tf.config.LogicalDeviceConfiguration()] * 2
+        tf.config.set_logical_device_configuration(cpu, two)
+        from tests.test_ways_to_run import fit, small_model
+        with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
+            print(json.dumps([weight.tolist() for weight in fit(small_model())]))
+        """)
+    assert_same_weights(json.loads(printed), trained)
+
+
+def custom_loop(strategy):
+    import tensorflow as tf
+
+    with strategy.scope():
+        model, optimizer = small_model(), keras.optimizers.SGD(0.5)
+        optimizer.build(model.trainable_weights)
+
+    def step(x, y):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum((model(x) - y) ** 2) / 12
+        optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
+
+    data = tf.data.Dataset.from_tensor_slices((normal(8, 12, 10, 1), normal(8, 3))).batch(4)
+    run = tf.function(lambda batch: strategy.run(step, batch))
+    for batch in strategy.experimental_distribute_dataset(data):
+        run(batch)
+    return [weight.tolist() for weight in model.get_weights()]
+
+
+@only_on("tensorflow")
+@pytest.mark.slow
+def test_multi_worker_mirrored_strategy():
+    import tensorflow as tf
+
+    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
+        cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (a, b)]}
+    code = """
+        import json, tensorflow as tf
+        strategy = tf.distribute.MultiWorkerMirroredStrategy()
+        from tests.test_ways_to_run import custom_loop
+        assert strategy.num_replicas_in_sync == 2
+        print(json.dumps(custom_loop(strategy)))
+        """
+
+    def work(index):
+        config = {"cluster": cluster, "task": {"type": "worker", "index": index}}
+        return json.loads(run_python(code, TF_CONFIG=json.dumps(config)))
+
+    with ThreadPoolExecutor(2) as pool:
+        workers = list(pool.map(work, range(2)))
+    expected = custom_loop(tf.distribute.get_strategy())
+    for weights in workers:
+        assert_same_weights(weights, expected)
+
+
+@pytest.mark.slow
+def test_importing_loads_nothing_heavy():
+    run_python("""
+        import sys, keras
+        before = {name.split(".")[0] for name in sys.modules}
+        import keras_ordinal
+        added = {name.split(".")[0] for name in sys.modules} - before - sys.stdlib_module_names
+        assert added == {"keras_ordinal"}, added
+        """)
