@@ -4,7 +4,7 @@ import pytest
 from keras import layers
 
 import keras_ordinal as ko
-from tests.helpers import assert_close, normal, to_numpy
+from tests.helpers import assert_close, normal, only_on, to_numpy
 
 IMAGE = (8, 8, 2)
 
@@ -190,6 +190,7 @@ def test_an_adapted_vocabulary_is_kept():
     assert_close(ko.convert(model)(x), to_numpy(model(x)))
 
 
+@only_on("tensorflow", "jax")  # On PyTorch, Keras draws them from the global generator.
 def test_dropout_draws_the_same_masks():
     model, x = sequential(IMAGE, layers.Dropout(0.5), layers.MaxPooling2D()), normal(2, *IMAGE)
     converted = ko.convert(model)

@@ -23,6 +23,16 @@ def split_shape(shape: Shape, data_format: str) -> tuple[Shape, int | None]:
     return tuple(shape[1:-1]), shape[-1]
 
 
+class _Unscaled(keras.regularizers.Regularizer):
+    """Shows a regularizer the kernel at sum 1, however it is stored."""
+
+    def __init__(self, regularizer: keras.regularizers.Regularizer, scale: float) -> None:
+        self.regularizer, self.scale = regularizer, scale
+
+    def __call__(self, kernel: Tensor) -> Tensor:
+        return self.regularizer(kernel / self.scale)
+
+
 class OrdinalLayer(keras.layers.Layer):
     """Base class of the six ordinal pooling layers.
 
@@ -74,7 +84,7 @@ class OrdinalLayer(keras.layers.Layer):
             initializer=lambda shape, dtype: constraint(
                 self.kernel_initializer(shape, dtype=dtype)
             ),
-            regularizer=regularizer and (lambda kernel: regularizer(kernel / constraint.scale)),
+            regularizer=regularizer and _Unscaled(regularizer, constraint.scale),
             constraint=constraint,
             # Half precision can't hold a small step on weights that sum to 1.
             dtype="float64" if self.variable_dtype == "float64" else "float32",

@@ -8,6 +8,7 @@ import numpy as np
 from keras_ordinal._types import Tensor
 from keras_ordinal.ops import networks
 from keras_ordinal.ops.regions import Regions
+from keras_ordinal.ops.xla import materialize
 
 # A longer unrolled network takes XLA more than a second to compile.
 MAX_NETWORK_CELLS = 64
@@ -48,4 +49,6 @@ def pool_by_network(regions: Regions, x: Tensor, weights: Tensor) -> Tensor:
     lowest = float(np.finfo(keras.backend.standardize_dtype(x.dtype)).min)
     ordered = networks.sort(regions.cells(regions.fill(x, lowest)), networks.select_exchange)
     table = regions.table(weights)
-    return sum(cell * regions.look_up(table[:, rank]) for rank, cell in enumerate(ordered))
+    terms = (cell * regions.look_up(table[:, rank]) for rank, cell in enumerate(ordered))
+    # Fused into the caller's own operations, a long network can take XLA minutes to compile.
+    return materialize(sum(terms))

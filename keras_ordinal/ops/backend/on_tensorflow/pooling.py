@@ -48,7 +48,7 @@ def _pool_by_plan(
     ranks = [] if plan.has_network else run_rank(Plan.rank, plan, x, mask)
 
     def gradients(dy: Tensor) -> list[Tensor]:
-        return run(_transpose, plan, x, mask, weights, ranks or run(Plan.rank, plan, x, mask), dy)
+        return run(_transpose, plan, x, mask, weights, ranks, dy)
 
     value, inputs = functools.partial(run, Plan.value, plan), (x, mask, weights, ranks)
     return _call_or_export(value, plan.window, inputs) if exports else value(*inputs), gradients
@@ -59,7 +59,7 @@ def _transpose(
 ) -> list[Tensor]:
     """Return the gradients of `x` and `weights`."""
     if plan.has_network:
-        tangent = functools.partial(plan.tangent, x, mask, weights, ranks)
+        tangent = functools.partial(plan.tangent, x, mask, weights, plan.rank(x, mask))
         return pull_back(tangent, [tf.zeros_like(x), tf.zeros_like(weights)], dy)
     return pull_back(lambda x, weights: plan.value(x, mask, weights, ranks), [x, weights], dy)
 
