@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 from keras_ordinal._types import Tensor
 from keras_ordinal.ops.methods.base import Method, has_network, pool_by_network
-from keras_ordinal.ops.methods.by_counting import ByCounting, ByPairs
+from keras_ordinal.ops.methods.by_counting import ByCounting
 from keras_ordinal.ops.methods.by_packing import MAX_PACKED_CELLS, ByPacking
 from keras_ordinal.ops.methods.by_sorting import BySorting
+from keras_ordinal.ops.networks import select_exchange
 from keras_ordinal.ops.regions import Regions, Window
+from keras_ordinal.ops.xla import materialize
 
 # Counting is quadratic, and past here it compiles too slowly to be worth it.
 MAX_COUNTED_CELLS = 400
@@ -27,11 +29,8 @@ class Plan:
         """Pick the method from the number of cells in a region."""
         regions = Regions(x, window, mask)
         method: type[Method] = BySorting
-        if isinstance(regions.length, int):
-            if regions.length <= MAX_PACKED_CELLS:
-                method = ByPacking if compiled else ByPairs
-            elif regions.length <= MAX_COUNTED_CELLS and compiled:
-                method = ByCounting
+        if compiled and regions.length <= MAX_COUNTED_CELLS:
+            method = ByPacking if regions.length <= MAX_PACKED_CELLS else ByCounting
         return cls(window, method, compiled, compiled and has_network(regions))
 
     def rank(self, x: Tensor, mask: Tensor) -> list[Tensor]:
@@ -41,7 +40,8 @@ class Plan:
         """Return the output. With a network this reads no `ranks`, and has no sound gradient."""
         regions = Regions(x, self.window, mask)
         if self.has_network:
-            return pool_by_network(regions, x, weights)
+            # Fused into the caller's own loops, a long network can take XLA minutes to compile.
+            return materialize(pool_by_network(regions, x, weights, select_exchange))
         return self.method(regions).weigh(x, weights, ranks)
 
     def tangent(

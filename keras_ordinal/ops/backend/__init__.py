@@ -6,7 +6,11 @@ if keras.backend.backend() == "tensorflow":
     from keras_ordinal.ops.backend.on_tensorflow import pool
 elif keras.backend.backend() == "jax":
     from keras_ordinal.ops.backend.on_jax import pool
+elif keras.backend.backend() == "torch":
+    from keras_ordinal.ops.backend.on_torch import pool
 else:
-    from keras_ordinal.ops.backend.uncompiled import pool
+    raise ImportError(
+        f"keras-ordinal runs on tensorflow, jax and torch. Received: {keras.backend.backend()!r}"
+    )
 
 __all__ = ["pool"]

@@ -8,7 +8,6 @@ import numpy as np
 from keras_ordinal._types import Tensor
 from keras_ordinal.ops import networks
 from keras_ordinal.ops.regions import Regions
-from keras_ordinal.ops.xla import materialize
 
 # A longer unrolled network takes XLA more than a second to compile.
 MAX_NETWORK_CELLS = 64
@@ -43,12 +42,12 @@ def has_network(regions: Regions) -> bool:
     return regions.is_static and regions.length <= MAX_NETWORK_CELLS
 
 
-def pool_by_network(regions: Regions, x: Tensor, weights: Tensor) -> Tensor:
+def pool_by_network(
+    regions: Regions, x: Tensor, weights: Tensor, exchange: networks.Exchange
+) -> Tensor:
     """Return the output without ranks, in what XLA fuses into one pass. Not for differentiating."""
     # Cells that aren't real sort last, where the weight is 0. Infinity times 0 would be NaN.
     lowest = float(np.finfo(keras.backend.standardize_dtype(x.dtype)).min)
-    ordered = networks.sort(regions.cells(regions.fill(x, lowest)), networks.select_exchange)
+    ordered = networks.sort(regions.cells(regions.fill(x, lowest)), exchange)
     table = regions.table(weights)
-    terms = (cell * regions.look_up(table[:, rank]) for rank, cell in enumerate(ordered))
-    # Fused into the caller's own operations, a long network can take XLA minutes to compile.
-    return materialize(sum(terms))
+    return sum(cell * regions.look_up(table[:, rank]) for rank, cell in enumerate(ordered))

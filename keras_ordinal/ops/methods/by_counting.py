@@ -1,4 +1,4 @@
-"""Methods that find a cell's rank by counting the cells that outrank it."""
+"""The compiled method for middling regions, which counts the cells that each cell outranks."""
 
 import math
 
@@ -6,7 +6,6 @@ import numpy as np
 from keras import ops
 
 from keras_ordinal._types import Tensor
-from keras_ordinal.ops import networks
 from keras_ordinal.ops.methods.base import Method
 from keras_ordinal.ops.xla import bitcast, materialize
 
@@ -15,21 +14,7 @@ _CHANNEL_BLOCK = 32
 _CELLS_PER_LOOP = 100
 
 
-class ByPairs(Method):
-    """Compare each pair of cells once. For small regions where nothing is compiled."""
-
-    def rank(self, x: Tensor) -> list[Tensor]:
-        cells = self.regions.cells(self.regions.fill(x, -math.inf))
-        return [ops.stack(networks.rank(cells, "int8"), axis=-2)]
-
-    def weigh(self, x: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:
-        regions, index = self.regions, self.regions.counts[1]
-        index = None if index is None else index[..., None, None]
-        own_weight = regions.weights_at(regions.table(weights), ops.cast(ranks[0], "int32"), index)
-        return ops.sum(regions.stack(regions.fill(x, 0.0)) * own_weight, axis=-2)
-
-
-class ByCounting(ByPairs):
+class ByCounting(Method):
     """Compare all cells with each cell in turn: quadratic work, but in one vectorized loop."""
 
     def rank(self, x: Tensor) -> list[Tensor]:
@@ -51,6 +36,12 @@ class ByCounting(ByPairs):
             ranks = materialize(ranks - beaten)
         ranks = ops.swapaxes(ops.reshape(ranks, (-1, blocks, length, block)), 1, 2)
         return [ops.reshape(ranks, (-1, *regions.outputs, length, regions.channels))]
+
+    def weigh(self, x: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:
+        regions, index = self.regions, self.regions.counts[1]
+        index = None if index is None else index[..., None, None]
+        own_weight = regions.weights_at(regions.table(weights), ranks[0], index)
+        return ops.sum(regions.stack(regions.fill(x, 0.0)) * own_weight, axis=-2)
 
 
 def _as_integers(x: Tensor) -> Tensor:
