@@ -12,7 +12,8 @@ from keras_ordinal.layers.base import split_shape
 from keras_ordinal.layers.min_pooling import MinPooling2D
 
 POOLINGS = ("average", "max", "min")
-
+# One of those, and the side of its window.
+Pooling = tuple[str, int]
 
 _CLASSIC = {
     "average": keras.layers.AveragePooling2D,
@@ -21,9 +22,12 @@ _CLASSIC = {
 }
 
 
-def pooling_layer(kind: str, size: int, ordinal: bool, name: str) -> keras.Layer:
+def pooling_layer(pooling: Pooling, ordinal: bool, name: str) -> keras.Layer:
     """Return a classic pooling, or the ordinal one that starts out the same."""
-    _arguments.one_of("pooling", kind, POOLINGS)
+    if not isinstance(pooling, tuple | list) or len(pooling) != 2:
+        raise ValueError(f"A pooling must be a pair like ('max', 2). Received: {pooling!r}")
+    kind = _arguments.one_of("pooling", pooling[0], POOLINGS)
+    size = _arguments.positive_int("pool_size", pooling[1])
     if ordinal:
         return OrdinalPooling2D(size, kernel_initializer=kind, name=name)
     return _CLASSIC[kind](size, name=name)
@@ -34,9 +38,28 @@ def global_average_layer(ordinal: bool) -> keras.Layer:
     return layer(name="global_pooling")
 
 
-def classifier(classes: int, **options: Any) -> keras.Layer:
+def channel_axis() -> int:
+    return 1 if keras.config.image_data_format() == "channels_first" else -1
+
+
+def batch_norm(name: str) -> keras.Layer:
+    # PyTorch's settings. With Keras's slower average, a short run would test on stale statistics.
+    return keras.layers.BatchNormalization(channel_axis(), 0.9, 1e-5, name=name)
+
+
+def dense_stack(units: Sequence[int]) -> list[keras.Layer]:
+    hidden = [keras.layers.Dense(n, "relu", name=f"dense_{i}") for i, n in enumerate(units, 1)]
+    return [keras.layers.Flatten(name="flatten"), *hidden]
+
+
+def classifier(classes: int, dense: type = keras.layers.Dense, **options: Any) -> keras.Layer:
     classes = _arguments.positive_int("classes", classes)
-    return keras.layers.Dense(classes, "softmax", name="classifier", **options)
+    return dense(classes, "softmax", name="classifier", **options)
+
+
+def chain(layers: Sequence[keras.Layer], input_shape: Sequence[int], name: str) -> keras.Model:
+    image = image_input(input_shape)
+    return keras.Model(image, apply(layers, image), name=name)
 
 
 def image_input(input_shape: Sequence[int]) -> Tensor:

@@ -96,11 +96,7 @@ def _build(
         if architecture.ends_in_global_pooling and block == len(architecture.convolutions):
             layers.append(_parts.global_average_layer(ordinal))
         else:
-            layers.append(_parts.pooling_layer(pooling, 2, ordinal, f"pooling_{block}"))
+            layers.append(_parts.pooling_layer((pooling, 2), ordinal, f"pooling_{block}"))
     if not architecture.ends_in_global_pooling:
-        layers.append(keras.layers.Flatten(name="flatten"))
-    for i, units in enumerate(architecture.hidden_units, 1):
-        layers.append(keras.layers.Dense(units, "relu", name=f"dense_{i}"))
-    image = _parts.image_input(input_shape)
-    output = _parts.apply([*layers, _parts.classifier(classes)], image)
-    return keras.Model(image, output, name=architecture.name)
+        layers += _parts.dense_stack(architecture.hidden_units)
+    return _parts.chain([*layers, _parts.classifier(classes)], input_shape, architecture.name)
