@@ -1,0 +1,56 @@
+"""Measure the peak memory of forward plus backward, as a multiple of the input's size.
+
+python -m benchmarks.memory
+"""
+
+import argparse
+import math
+import multiprocessing
+import resource
+
+import keras
+import psutil
+
+from benchmarks import timing
+from benchmarks.cases import Case
+
+# About 400 MB each, so that the compiler's own memory counts for little.
+CASES = [
+    Case((3200, 32, 32, 32), 2),
+    Case((3200, 31, 31, 32), 2, padding="same"),
+    Case((720, 33, 33, 128), 3),
+    Case((400, 32, 32, 256), 4),
+    Case((400, 32, 32, 256), 8),
+    Case((1000, 7, 7, 2048)),
+]
+
+
+def extra_inputs(case, rival):
+    """Return the rise of the process's peak, which includes the output and the gradients."""
+    layers = case.layers()
+    for shape in [(1, *case.shape[1:]), case.shape]:
+        x = keras.random.normal(shape, seed=0)
+        step = timing.make_step(layers[rival], x, layers["max"].compute_output_shape(shape))
+        before = psutil.Process().memory_info().rss
+        step()
+    peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # Linux counts in KiB.
+    return round((peak - before) / (4 * math.prod(case.shape)), 2)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", help="a folder for the results, as JSON")
+    arguments = parser.parse_args()
+    rows = []
+    # A peak never falls, so each measurement gets a process of its own.
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        for case in CASES:
+            peaks = {rival: pool.apply(extra_inputs, (case, rival)) for rival in ("ours", "max")}
+            rows.append({"case": str(case), "extra_inputs": peaks})
+            print(f"{case!s:32} {peaks} times the input", flush=True)
+    if arguments.out:
+        timing.save(f"{timing.BACKEND}-memory", rows, arguments.out)
+
+
+if __name__ == "__main__":
+    main()
