@@ -7,6 +7,9 @@ from hypothesis import HealthCheck, settings
 
 import keras_ordinal as ko
 
+if keras.backend.backend() != "tensorflow":
+    collect_ignore = ["keras_ordinal/cli.py", "keras_ordinal/experiments", "tests/experiments"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

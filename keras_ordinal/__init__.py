@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from keras_ordinal import callbacks, constraints, initializers, models, ops, templates
+from keras_ordinal import callbacks, constraints, initializers, models, ops, optimizers, templates
 from keras_ordinal.conversion import convert
 from keras_ordinal.layers import (
     GlobalOrdinalPooling1D,
@@ -35,6 +35,7 @@ __all__ = [
     "initializers",
     "models",
     "ops",
+    "optimizers",
     "ordinal_layers",
     "plots",
     "templates",

@@ -1,72 +1,147 @@
 """The `keras-ordinal` command."""
 
 import argparse
+import functools
+import json
 import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, NoReturn
 
 import tensorflow as tf
 
 import keras_ordinal
+from keras_ordinal import plots, templates
+from keras_ordinal.experiments import report, reproduction
 from keras_ordinal.experiments.catalog import CATALOG
+from keras_ordinal.experiments.data.splits import digest
+from keras_ordinal.experiments.model_files import load_model
 from keras_ordinal.experiments.pairing import compare
+from keras_ordinal.experiments.preprocessing import SCALINGS
+from keras_ordinal.experiments.rivals import RIVALS
+from keras_ordinal.experiments.runs import METRICS
 from keras_ordinal.models import POOLINGS
+
+_RESULTS = Path("keras-ordinal-results")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    arguments = vars(_parser().parse_args(argv))
     # TensorFlow takes one graph for each model to be needless retracing, and warns.
     tf.get_logger().setLevel("ERROR")
     # On a GPU, a seed gives the same numbers twice only with this.
     tf.config.experimental.enable_op_determinism()
-    out = arguments.out or _default_folder(arguments)
     try:
-        comparison = compare(
-            arguments.model,
-            arguments.data,
-            seeds=arguments.seeds,
-            epochs=arguments.epochs,
-            pooling=arguments.pooling,
-            out=out,
-        )
-    except (OSError, ValueError) as error:
-        print(f"keras-ordinal: error: {error}", file=sys.stderr)
+        arguments.pop("command")(**arguments)
+    except (MemoryError, OSError, ValueError, tf.errors.OpError) as error:
+        print("keras-ordinal: error:", *str(error).split(), file=sys.stderr)
         return 1
-    print(f"{comparison}\n\nWrote summary.json and the pictures to {out}")
+    except KeyboardInterrupt:
+        print("Stopped. The same command goes on from the last finished run.", file=sys.stderr)
+        return 130
     return 0
 
 
+def _compare(seeds: int, first_seed: int, out: Path | None, **options: Any) -> None:
+    name_folder = functools.partial(_folder_for, out)
+    chosen = range(first_seed, first_seed + seeds) if seeds > 0 else seeds
+    comparison = compare(seeds=chosen, out=name_folder, **options)
+    kept = f", ordinal-seed{first_seed}.keras" * options["keep"]
+    print(
+        f"{comparison}\n\nWrote summary.json{kept} and the pictures to",
+        name_folder(comparison.settings),
+    )
+
+
+def _folder_for(out: Path | None, settings: dict[str, Any]) -> Path:
+    """By default, name the folder after the settings, so that no others ever meet its results."""
+    words = [settings[key]["name"] for key in ("model", "data")]
+    words.append(digest(json.dumps(settings, sort_keys=True).encode())[:6])
+    return out or _RESULTS / re.sub(r"[^\w-]", "_", "-".join(word[:40] for word in words))
+
+
+def _inspect(file: Path, out: Path | None) -> None:
+    kernels = templates.kernels(load_model(file))
+    if not kernels:
+        raise ValueError(f"{file} has no ordinal layer. `compare --keep` makes a model with some.")
+    table = report.kernel_table(kernels)
+    out = out or _RESULTS / f"inspect-{file.stem}-{digest(*map(bytes, kernels.values()))[:6]}"
+    if (out / "study.json").exists():
+        raise FileExistsError(f"{out} holds a study's pictures. Choose another folder.")
+    out.mkdir(parents=True, exist_ok=True)
+    for name, figure in plots.kernel_figures(kernels).items():
+        figure.savefig(out / f"{name}.png", dpi=110)
+    print(f"{table}\n\nWrote the pictures to {out}")
+
+
+def _reproduce(study: str, out: Path, estimate: bool, **scale: Any) -> None:
+    def announce(seconds: float) -> None:
+        units = [(2 * 86400, "days", 86400), (7200, "hours", 3600), (120, "minutes", 60)]
+        unit, size = next(((u, s) for least, u, s in units if seconds > least), ("seconds", 1))
+        print(f"{reproduction.ABOUT[study]}\nAbout {seconds / size:.0f} {unit} to go.", flush=True)
+        if estimate:
+            raise SystemExit
+
+    tables = reproduction.reproduce(study, out, announce=announce, **scale)
+    print(f"\n{tables}\n\nThe results and pictures are in {out}")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message}\n")
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="keras-ordinal", description=keras_ordinal.__doc__)
+    parser = _Parser(prog="keras-ordinal", description=keras_ordinal.__doc__)
     parser.add_argument("--version", action="version", version=keras_ordinal.__version__)
-    about = "Train one network with classic, max and ordinal pooling, and compare their errors."
-    commands = parser.add_subparsers(dest="command", required=True)
-    add = commands.add_parser("compare", help=about, description=about).add_argument
-    add(
-        "--model",
-        default="baseline2",
-        metavar="NAME",
-        help=f"{', '.join(CATALOG)} (default: baseline2)",
-    )
-    add(
-        "--pooling",
-        choices=POOLINGS,
-        help="where ordinal pooling starts (default: the model's own)",
-    )
-    add(
-        "--data",
-        default="sample",
-        help="a tensorflow-datasets name (default: 5,000 bundled MNIST images)",
-    )
-    add("--seeds", type=int, default=3, metavar="N", help="runs of each arm (default: 3)")
-    add("--epochs", type=int, metavar="N", help="default: those of the model's recipe")
-    add("--out", type=Path, metavar="DIR", help="default: a folder in keras-ordinal-results/")
+    commands = parser.add_subparsers(required=True, title="commands")
+
+    def command(name: str, function: Any, about: str, **options: Any) -> Any:
+        subparser = commands.add_parser(name, help=about, description=about, **options)
+        subparser.set_defaults(command=function)
+        return subparser.add_argument
+
+    def add_scale(add: Any, seeds: int | None) -> None:
+        default = seeds or "the paper's"
+        add(
+            "--seeds",
+            type=int,
+            default=seeds,
+            metavar="N",
+            help=f"runs an arm (default: {default})",
+        )
+        add("--first-seed", type=int, default=0, metavar="N", help="to share seeds among machines")
+        add("--epochs", type=int, metavar="N", help="default: those of the model's recipe")
+
+    about = "Train one network with classic and with ordinal pooling, and compare them."
+    add = command("compare", _compare, about, epilog=f"Model names: {', '.join(CATALOG)}.")
+    add("--model", default="baseline2", help="a .keras file or a name (default: baseline2)")
+    sources = "a folder of images, an .npz file or a tensorflow-datasets name"
+    add("--data", default="sample", help=f"{sources} (default: 5,000 bundled MNIST images)")
+    scalings = "; ".join(f"{name}: {meaning}" for name, (meaning, _) in SCALINGS.items())
+    add("--scaling", choices=SCALINGS, help=f"how the model wants pixels. {scalings}")
+    add("--pooling", choices=POOLINGS, help="for a name, where ordinal pooling starts")
+    add_scale(add, seeds=3)
+    add("--learning-rate", type=float, metavar="RATE", help="default for a file: 0.0001")
+    add("--batch-size", type=int, metavar="N", help="default for a file: 32")
+    add("--image-size", type=int, nargs=2, metavar=("H", "W"), help="default: the model's")
+    add("--from-scratch", action="store_true", help="draw a file's trainable weights anew")
+    add("--rivals", nargs="+", default=[], choices=RIVALS, help="more poolings to train")
+    add("--metric", default="error", choices=METRICS, help="what the verdict is about")
+    add("--keep", action="store_true", help="save the first seed's ordinal model")
+    add("--out", type=Path, metavar="DIR", help=f"default: a folder in {_RESULTS}/")
+
+    add = command("inspect", _inspect, "Show what a saved model's poolings have learned.")
+    add("file", type=Path, help="a .keras file")
+    add("--out", type=Path, metavar="DIR", help=f"default: a folder in {_RESULTS}/")
+
+    listing = "\n".join(f"  {name:15}{about}" for name, about in reproduction.ABOUT.items())
+    as_written = {"formatter_class": argparse.RawDescriptionHelpFormatter}
+    about = "Run a table or a figure of the papers."
+    add = command("reproduce", _reproduce, about, epilog=f"studies:\n{listing}", **as_written)
+    add("study", choices=reproduction.ABOUT, metavar="STUDY", help="one of those below")
+    add_scale(add, seeds=None)
+    add("--estimate", action="store_true", help="only say how long it would take")
+    add("--out", type=Path, default=_RESULTS / "papers", metavar="DIR", help="default: %(default)s")
     return parser
-
-
-def _default_folder(arguments: argparse.Namespace) -> Path:
-    """Name the folder after the settings, so that other settings never meet its results."""
-    words = [arguments.model, arguments.data, arguments.pooling, f"{arguments.seeds}seeds"]
-    words.append(arguments.epochs and f"{arguments.epochs}epochs")
-    return Path("keras-ordinal-results", re.sub(r"[^\w-]", "_", "-".join(filter(None, words))))

@@ -1,19 +1,16 @@
-"""Rebuilding a model layer by layer, with its poolings replaced."""
+"""Choosing a model's poolings, and making them ordinal."""
 
+import functools
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import keras
 
 from keras_ordinal import _arguments
-from keras_ordinal._types import Shape
-from keras_ordinal.conversion.copying import copy_config, copy_state
-from keras_ordinal.conversion.masks import has_mask
-from keras_ordinal.conversion.replacement import InexactError, is_classic_pooling, replacement
-from keras_ordinal.traversal import unused_name, walk
-
-_SUBCLASSED = "its code can't be rewritten; use an ordinal layer in its constructor"
+from keras_ordinal.conversion.rebuilding import rebuild
+from keras_ordinal.conversion.replacement import is_classic_pooling, replacement
+from keras_ordinal.traversal import walk
 
 
 def convert(
@@ -47,20 +44,12 @@ def convert(
     """
     if not isinstance(model, keras.Model):
         raise TypeError(f"`model` must be a Keras model. Received: model={model!r}")
-    if not _has_graph(model):
-        raise ValueError(f"Can't convert the subclassed model '{model.name}': {_SUBCLASSED}.")
     if num_ranks is not None:
         _arguments.positive_int("num_ranks", num_ranks)
-    chosen, shapes = _choose(model, layers), {id(model): _input_shapes(model, input_shape)}
-    while True:
-        converter = _Converter(model, chosen, num_ranks, shapes)
-        try:
-            converted = converter.rebuild(model, model.trainable, is_masked=False)
-            break
-        except _ShapesChangedError:
-            continue
-    notes = [f"Left '{name}' as it is: {why}." for name, why in converter.left.items()]
-    if not converter.ordinal:
+    replace = functools.partial(replacement, num_ranks=num_ranks)
+    converted, replaced, left = rebuild(model, choose(model, layers), input_shape, replace)
+    notes = [f"Left '{name}' as it is: {why}." for name, why in left.items()]
+    if not replaced:
         reason = " ".join(notes) or "It has no max or average pooling."
         raise ValueError(f"Converted nothing in '{model.name}'. {reason}")
     for note in notes:
@@ -68,169 +57,21 @@ def convert(
     return converted
 
 
-class _ShapesChangedError(Exception):
-    """A shared nested model met a second size, so it must be rebuilt for both."""
-
-
-class _Converter:
-    def __init__(
-        self, model: keras.Model, chosen: set[int], num_ranks: int | None, shapes: dict[int, list]
-    ) -> None:
-        self.chosen, self.num_ranks, self.shapes = chosen, num_ranks, shapes
-        self.names = {layer.name for layer in walk(model)}
-        self.copies: dict[int, keras.Operation] = {}
-        # For each source pooling, what stands in its place at each kernel shape.
-        self.poolings: dict[int, dict[Any, keras.Layer]] = {}
-        self.ordinal: list[keras.Layer] = []
-        self.left: dict[str, str] = {}
-        self.awaiting_state: list[tuple[keras.Layer, keras.Layer, bool]] = []
-
-    def rebuild(self, model: keras.Model, trainable: bool, is_masked: bool) -> keras.Model:
-        """Return the converted `model`. It stays trainable itself, or nothing in it could be."""
-        inputs = _new_inputs(model, self.shapes[id(model)])
-        called = []
-
-        def call(layer: keras.Operation, *args: Any, **kwargs: Any) -> Any:
-            x = args[0] if args else next(iter(kwargs.values()))
-            called.append(self._stand_in(layer, x, trainable, is_masked))
-            output = called[-1](*args, **kwargs)
-            while self.awaiting_state:
-                copy_state(*self.awaiting_state.pop())
-            return output
-
-        if isinstance(model, keras.Sequential):
-            x = inputs[0]
-            for layer in model.layers:
-                x = call(layer, x)
-            return keras.Sequential([inputs[0], *called], name=model.name)
-        # Cloning a compiled model would compile the clone.
-        uncompiled = keras.Model(model.input, model.output, name=model.name)
-        given = keras.tree.pack_sequence_as(model.input, inputs)
-        clone = keras.models.clone_model(uncompiled, given, lambda layer: layer, call)
-        # A subclass that only adds behaviour, such as a `train_step`, keeps it.
-        if type(model) is not type(clone) and type(model).__init__ is type(clone).__init__:
-            return type(model)(clone.input, clone.output, name=model.name)
-        return clone
-
-    def _stand_in(self, layer: Any, x: Any, trainable: bool, is_masked: bool) -> keras.Operation:
-        """Return what to call on `x` in place of `layer`."""
-        if is_classic_pooling(layer) and id(layer) in self.chosen:
-            return self._pooling(layer, x, is_masked or has_mask(x))
-        if _has_graph(layer):
-            self._record_shapes(layer, [tensor.shape for tensor in keras.tree.flatten(x)])
-        if id(layer) not in self.copies:
-            self.copies[id(layer)] = self._copy(layer, x, trainable, is_masked)
-        return self.copies[id(layer)]
-
-    def _copy(self, layer: Any, x: Any, trainable: bool, is_masked: bool) -> keras.Operation:
-        if not isinstance(layer, keras.Layer):
-            return copy_config(layer)
-        trainable = trainable and layer.trainable
-        if _has_graph(layer):
-            return self.rebuild(layer, trainable, is_masked or has_mask(x))
-        if type(layer) is keras.layers.TimeDistributed:
-            step = keras.KerasTensor((x.shape[0], *x.shape[2:]), x.dtype)
-            inner = self._stand_in(layer.layer, step, trainable, is_masked)
-            return type(layer)(inner, name=layer.name, dtype=layer.dtype_policy)
-        if any(id(inner) in self.chosen for inner in walk(layer)):
-            self.left[layer.name] = f"it holds a pooling, but {_SUBCLASSED}"
-        copy = copy_config(layer)
-        self.awaiting_state.append((layer, copy, trainable))
-        return copy
-
-    def _pooling(self, layer: keras.Layer, x: keras.KerasTensor, is_masked: bool) -> keras.Layer:
-        try:
-            kind, options, kernel_shape = replacement(layer, x, is_masked, self.num_ranks)
-        except InexactError as reason:
-            self.left[layer.name] = str(reason)
-            kind, options, kernel_shape = type(layer), layer.get_config(), None
-        made = self.poolings.setdefault(id(layer), {})
-        if kernel_shape not in made:
-            name = unused_name(layer.name, self.names) if made else layer.name
-            self.names.add(name)
-            made[kernel_shape] = kind.from_config(options | {"name": name})
-            if kernel_shape:
-                self.ordinal.append(made[kernel_shape])
-        return made[kernel_shape]
-
-    def _record_shapes(self, model: keras.Model, shapes: Sequence[Shape]) -> None:
-        """Have a nested model built for the sizes on which all its calls agree."""
-        # The batch size stays free: TimeDistributed folds its steps into it.
-        shapes = [(None, *shape[1:]) for shape in shapes]
-        known = self.shapes.setdefault(id(model), shapes)
-        merged = [
-            tuple(a if a == b else None for a, b in zip(*pair, strict=True))
-            for pair in zip(known, shapes, strict=True)
-        ]
-        if merged != known:
-            self.shapes[id(model)] = merged
-            raise _ShapesChangedError
-
-
-def _has_graph(layer: Any) -> bool:
-    """Whether `layer` is a model that does nothing but call its layers."""
-    if not isinstance(layer, keras.Model) or not isinstance(
-        layer, keras.Sequential | keras.Function
-    ):
-        return False
-    owner = next(kind for kind in type(layer).__mro__ if "call" in vars(kind))
-    return owner.__module__.startswith("keras.")
-
-
-def _choose(model: keras.Model, layers: Any) -> set[int]:
-    """Return the ids of the poolings that `layers` stands for."""
+def choose(model: keras.Model, layers: Any) -> list[keras.Layer]:
+    """Return the poolings that `layers` stands for."""
     everything = walk(model)
+    poolings = list(filter(is_classic_pooling, everything))
     if layers is None:
-        return {id(layer) for layer in everything if is_classic_pooling(layer)}
-    chosen: set[int] = set()
+        return poolings
+    chosen = []
     for wanted in [layers] if isinstance(layers, str | keras.Layer) else layers:
         matches = [layer for layer in everything if wanted is layer or wanted == layer.name]
-        found = {
-            id(inner) for layer in matches for inner in walk(layer) if is_classic_pooling(inner)
-        }
+        found = [inner for layer in matches for inner in walk(layer) if is_classic_pooling(inner)]
         if not found:
-            names = [layer.name for layer in everything if is_classic_pooling(layer)]
             raise ValueError(
-                f"`layers` must be among the poolings of '{model.name}': {names}. "
+                f"`layers` must be among the poolings of '{model.name}': "
+                f"{[layer.name for layer in poolings]}. "
                 f"Received: {getattr(wanted, 'name', wanted)!r}"
             )
-        chosen |= found
+        chosen += found
     return chosen
-
-
-def _input_shapes(model: keras.Model, input_shape: Any) -> list[Shape]:
-    """Return the batch shape of each input."""
-    if input_shape is None:
-        if not model.built:
-            raise ValueError(f"Model '{model.name}' is not built. Build it or pass `input_shape`.")
-        return [tensor.shape for tensor in model.inputs]
-    if isinstance(input_shape, dict):
-        input_shape = [input_shape[key] for key in sorted(input_shape)]
-    is_list = isinstance(input_shape, Sequence) and any(
-        isinstance(s, Sequence) for s in input_shape
-    )
-    shapes = [(None, *shape) for shape in (input_shape if is_list else [input_shape])]
-    expected = [tensor.shape[1:] for tensor in model.inputs] if model.built else [shapes[0][1:]]
-    if [len(shape) - 1 for shape in shapes] != [len(shape) for shape in expected]:
-        raise ValueError(
-            f"`input_shape` must be like {', '.join(map(str, expected))}, without a batch axis. "
-            f"Received: input_shape={input_shape}"
-        )
-    return shapes
-
-
-def _new_inputs(model: keras.Model, shapes: Sequence[Shape]) -> list[keras.KerasTensor]:
-    """Return inputs with the names and dtypes of `model`'s, and these shapes."""
-    if not model.built:
-        return [keras.Input(batch_shape=shapes[0])]
-    # Sequential hides its input layer, and a functional view of it doesn't.
-    view = keras.Model(model.inputs, model.outputs)
-    configs = {
-        id(layer.output): layer.get_config()
-        for layer in view.layers
-        if isinstance(layer, keras.layers.InputLayer)
-    }
-    return [
-        keras.layers.InputLayer.from_config(configs[id(x)] | {"batch_shape": shape}).output
-        for x, shape in zip(model.inputs, shapes, strict=True)
-    ]

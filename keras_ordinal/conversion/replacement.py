@@ -34,7 +34,7 @@ def is_classic_pooling(layer: keras.Operation) -> bool:
 
 
 def replacement(
-    layer: keras.Layer, x: keras.KerasTensor, is_masked: bool, num_ranks: int | None
+    layer: keras.Layer, x: keras.KerasTensor, is_masked: bool, num_ranks: int | None = None
 ) -> tuple[type[layers.OrdinalLayer], dict[str, Any], tuple[int, int]]:
     """Return the class, arguments and kernel shape of the layer to put in place of `layer`."""
     if type(layer) not in _TWINS:

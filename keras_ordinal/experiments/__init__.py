@@ -1,1 +1,16 @@
 """Data, recipes, the paired experiment and the papers' analyses. These need TensorFlow."""
+
+from keras_ordinal.experiments import recipes
+from keras_ordinal.experiments.comparison import Comparison
+from keras_ordinal.experiments.data.arrays import mnist_sample
+from keras_ordinal.experiments.pooling_order import local_wins_in_vgg8, local_wins_on_noise
+from keras_ordinal.experiments.routes import gradient_routes
+
+__all__ = [
+    "Comparison",
+    "gradient_routes",
+    "local_wins_in_vgg8",
+    "local_wins_on_noise",
+    "mnist_sample",
+    "recipes",
+]

@@ -1,134 +1,121 @@
 """The paired experiment: the same network, start and batches, with different poolings."""
 
-import functools
-import inspect
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-import keras
-import numpy as np
-from rich.console import Console
-from rich.progress import Progress
-
 from keras_ordinal import _arguments
-from keras_ordinal.conversion import convert
-from keras_ordinal.experiments import batches, recipes
 from keras_ordinal.experiments import data as datasets
-from keras_ordinal.experiments.catalog import CATALOG, Builder
-from keras_ordinal.experiments.comparison import Comparison, claim
-from keras_ordinal.experiments.training import Run, train
+from keras_ordinal.experiments import scheduling, subjects
+from keras_ordinal.experiments.comparison import Comparison
+from keras_ordinal.experiments.experiment import Experiment
+from keras_ordinal.experiments.preprocessing import SCALINGS
+from keras_ordinal.experiments.recipes import Recipe
+from keras_ordinal.experiments.rivals import RIVALS
+from keras_ordinal.experiments.runs import METRICS
+from keras_ordinal.experiments.store import Store
 
 
 def compare(
-    model: str | Builder = "baseline2",
+    model: Any = "baseline2",
     data: Any = "sample",
     *,
     seeds: int | Iterable[int] = 3,
     epochs: int | None = None,
     pooling: str | None = None,
-    recipe: recipes.Recipe | None = None,
-    out: str | os.PathLike | None = None,
+    scaling: str | None = None,
+    learning_rate: float | None = None,
+    batch_size: int | None = None,
+    image_size: int | Sequence[int] | None = None,
+    from_scratch: bool = False,
+    recipe: Recipe | None = None,
+    options: Mapping[str, Any] | None = None,
+    rivals: Iterable[str] | str = (),
+    metric: str = "error",
+    keep: bool = False,
+    out: str | os.PathLike | Callable[[dict], os.PathLike] | None = None,
     verbose: bool = True,
 ) -> Comparison:
-    """Train a network with classic and with ordinal pooling, and compare their test errors.
+    """Train a classifier with classic and with ordinal pooling, and compare them on a test set.
 
     Under each seed, the arms share their starting weights, batch order, augmentation and
     dropout masks. This sets Keras's global random seed.
 
     Args:
-        model: A name from `keras-ordinal compare --help`, or a function that returns a new
-            classic model ending in softmax. It gets `input_shape`, `classes` and `pooling` if it
-            has such parameters. With `pooling`, a third arm trains with max pooling.
-        data: `"sample"`, a tensorflow-datasets name, or
-            `((x_train, y_train), (x_test, y_test))` with integer labels. uint8 inputs are
-            scaled as the recipe says, and others are used as given.
+        model: A Keras model or a .keras file, which is fine-tuned from its weights and left
+            unchanged. Or a name from `keras-ordinal compare --help`, or a function that returns
+            a new model. That gets `input_shape`, `classes`, `pooling` and `ordinal` if it has
+            such parameters. With `pooling`, a third arm trains with max pooling.
+        data: `"sample"`, a tensorflow-datasets name, an .npz file, a folder of images, `(x, y)`,
+            a `tf.data` pipeline, or `(train, test)` with two pairs or two pipelines.
         seeds: How many seeds, counted from 0, or which.
         epochs: Defaults to the recipe's.
-        pooling: The classic arm's pooling and the ordinal arm's start. Defaults to the model's.
-        recipe: Defaults to the model's own, and for your function to `recipes.MNIST`.
-        out: A folder for `summary.json` and the pictures.
+        pooling: The classic arm's pooling and the ordinal arm's start, for a name or a function.
+        scaling: What the model wants of pixels from 0 to 255: `"raw"`, `"unit"` (0 to 1),
+            `"signed"` (-1 to 1), `"imagenet"` or `"caffe"`. A trained model needs it. For others
+            it defaults to the recipe's. Inputs that aren't pixels stay as given.
+        learning_rate: Defaults to the recipe's.
+        batch_size: Defaults to the recipe's. A batched pipeline keeps its own.
+        image_size: The height and width for a folder or a tensorflow-datasets name. Defaults to
+            the model's, or else to the most common size, shrunk to 128 pixels at most.
+        from_scratch: Whether a given model's trainable weights are drawn anew for each seed.
+        recipe: Defaults to the model's own, `recipes.FINE_TUNING` or `recipes.FROM_SCRATCH`.
+        options: More arguments for the model's function, such as `{"activation": "tanh"}`.
+        rivals: More arms: `"max"`, `"mixed"`, `"gated"`, `"gem"`, `"lse"` or `"stochastic"`.
+        metric: `"error"`, `"balanced_error"`, `"top5_error"` or `"loss"`.
+        keep: Whether to keep the first seed's ordinal model, as `Comparison.model` and in `out`.
+        out: A folder for the runs, `summary.json` and the pictures, or a function that names one
+            after the settings. Runs that it holds are not repeated, and all its seeds count.
         verbose: Whether to show a progress bar.
     """
-    name, builder, default_recipe = _resolve(model)
-    recipe = recipe or default_recipe
-    epochs = _arguments.positive_int("epochs", recipe.epochs if epochs is None else epochs)
-    seeds = _list_seeds(seeds)
-    parameters = inspect.signature(builder).parameters
-    if "pooling" in parameters:
-        default = parameters["pooling"].default
-        pooling = pooling or (default if isinstance(default, str) else "average")
-    elif pooling is not None:
-        raise ValueError(f"Model '{name}' has no choice of pooling. Received: pooling={pooling!r}")
-    data = datasets.load(data)
-
-    def build(arm: str, seed: int) -> keras.Model:
-        keras.utils.set_random_seed(seed)
-        offered = {"input_shape": data.input_shape, "classes": data.classes, "pooling": pooling}
-        offered |= {"pooling": "max"} if arm == "max" else {}
-        classic = builder(**{key: value for key, value in offered.items() if key in parameters})
-        _require_classifier(classic, data)
-        return convert(classic, input_shape=data.input_shape) if arm == "ordinal" else classic
-
-    build("ordinal", seeds[0])  # Fail before any training.
-    settings = {
-        "model": name,
-        "data": data.name,
-        "train_samples": len(data.y_train),
-        "test_samples": len(data.y_test),
-        "pooling": pooling,
-        "seeds": seeds,
-        "epochs": epochs,
-        "batch_size": recipe.batch_size,
-    }
-    if out is not None:
-        claim(out, settings)
-    arms = ["classic", "ordinal"] if pooling in (None, "max") else ["classic", "max", "ordinal"]
-    runs: dict[str, list[Run]] = {arm: [] for arm in arms}
-    steps = len(arms) * len(seeds) * epochs * batches.steps_per_epoch(len(data.y_train), recipe)
-    with Progress(console=Console(stderr=True), disable=not verbose, refresh_per_second=2) as bar:
-        task = bar.add_task("", total=steps)
-        for seed in seeds:
-            for arm in arms:
-                bar.update(task, description=f"seed {seed}, {arm:7}")
-                advance = functools.partial(bar.advance, task)
-                runs[arm].append(train(build(arm, seed), data, recipe, epochs, seed, advance))
-    comparison = Comparison(settings, runs)
-    if out is not None:
-        comparison.save(out)
+    seeds = list_seeds(seeds)
+    _arguments.one_of("metric", metric, METRICS)
+    rivals = [rivals] if isinstance(rivals, str) else rivals
+    rivals = [_arguments.one_of("rivals", rival, RIVALS) for rival in rivals]
+    changes = {"epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate}
+    subject = subjects.resolve(model, options or {}, pooling, from_scratch)
+    experiment = prepare(subject, data, recipe, scaling, image_size, **changes)
+    rivals = ["max"] * bool(subject.pooling) + rivals
+    others = [rival for rival in dict.fromkeys(rivals) if rival != subject.pooling]
+    for rival in others:
+        experiment.build(rival, 0)  # Fail before any training.
+    out = out(experiment.settings) if callable(out) else out
+    store = None if out is None else Store(out, experiment.settings)
+    arms = ["classic", *others, "ordinal"]
+    runs, kept = scheduling.complete(experiment, arms, seeds, store, keep, verbose)
+    more = {"metric": metric, "notes": experiment.notes, "model": kept}
+    comparison = Comparison.gather(experiment.settings, runs, **more)
+    if store:
+        comparison.save(store.folder)
     return comparison
 
 
-def _resolve(model: str | Builder) -> tuple[str, Builder, recipes.Recipe]:
-    if isinstance(model, str):
-        return model, *CATALOG[_arguments.one_of("model", model, CATALOG)]
-    if isinstance(model, keras.Layer) or not callable(model):
-        raise TypeError(
-            "`model` must be a name or a function that builds a new model for each seed. "
-            f"Received: model={model!r}"
-        )
-    function = model.func if isinstance(model, functools.partial) else model
-    for builder, recipe in CATALOG.values():
-        if function is getattr(builder, "func", builder):
-            return function.__name__, model, recipe
-    return getattr(function, "__name__", "model"), model, recipes.MNIST
+def prepare(
+    subject: subjects.Subject,
+    data: Any,
+    recipe: Recipe | None = None,
+    scaling: str | None = None,
+    image_size: Any = None,
+    learning_rate: float | None = None,
+    **changes: Any,
+) -> Experiment:
+    """Load the data, and put the user's `changes` into the recipe."""
+    recipe = replace(
+        recipe or subject.recipe, **{k: v for k, v in changes.items() if v is not None}
+    )
+    recipe = recipe if learning_rate is None else recipe.at_rate(learning_rate)
+    _arguments.one_of("scaling", scaling or "raw", SCALINGS)
+    if image_size is not None:
+        image_size = _arguments.positive_ints("image_size", image_size, 2)
+    wanted = datasets.Wanted(subject.input_shape, image_size)
+    return Experiment(subject, datasets.load(data, wanted, recipe.batch_size), recipe, scaling)
 
 
-def _list_seeds(seeds: int | Iterable[int]) -> list[int]:
+def list_seeds(seeds: int | Iterable[int]) -> list[int]:
     if not isinstance(seeds, Iterable):
         return list(range(_arguments.positive_int("seeds", seeds)))
     listed = [int(seed) for seed in seeds]
     if not listed or len(set(listed)) < len(listed) or min(listed) < 0:
         raise ValueError(f"`seeds` must be distinct and not negative. Received: seeds={listed}")
     return listed
-
-
-def _require_classifier(model: keras.Model, data: datasets.Data) -> None:
-    probe = np.random.default_rng(0).random((2, *data.input_shape), "float32")
-    output = keras.ops.convert_to_numpy(model(probe))
-    is_softmax = output.min() >= 0 and np.allclose(output.sum(axis=-1), 1, atol=0.02)
-    if output.ndim != 2 or output.shape[1] < data.classes or not is_softmax:
-        raise ValueError(
-            f"Model '{model.name}' must end in a softmax over the {data.classes} classes. "
-            f"Received: outputs of shape {output.shape[1:]} that sum to {output[0].sum():.2f}"
-        )

@@ -1,87 +1,122 @@
-"""One seeded training run."""
+"""Training models side by side on the same batches."""
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from keras_ordinal import templates
-from keras_ordinal.experiments import batches
+from keras_ordinal._types import Tensor
+from keras_ordinal.experiments import preprocessing
 from keras_ordinal.experiments.data import Data
 from keras_ordinal.experiments.recipes import Recipe
+from keras_ordinal.experiments.runs import Run
+from keras_ordinal.experiments.task import Task
 
 
 @dataclass(frozen=True)
-class Run:
-    """What one model did under one seed.
+class Setup:
+    """All that the arms of a study have in common."""
 
-    Attributes:
-        history: `loss`, `val_loss` and `val_error` after each epoch. `val_` is the test set,
-            which is only reported: nothing is chosen on it.
-        step_seconds: The median time of a training step.
-        kernels: Each ordinal layer's final weights.
-    """
-
-    history: dict[str, list[float]]
-    parameters: int
-    step_seconds: float
-    kernels: dict[str, np.ndarray]
+    data: Data
+    task: Task
+    recipe: Recipe
 
     @property
-    def test_error(self) -> float:
-        return self.history["val_error"][-1]
+    def steps(self) -> int:
+        return self.recipe.epochs * self.data.train.count_batches(self.recipe.batch_size)
 
 
-class _Clock(keras.callbacks.Callback):
-    def __init__(self, on_step: Callable[[], None]) -> None:
-        super().__init__()
-        self.on_step = on_step
+class Learner:
+    """One model with a fresh optimizer, and the record of its run."""
+
+    def __init__(self, model: keras.Model, setup: Setup) -> None:
+        self.model, self.setup = model, setup
+        self.history: dict[str, list[float]] = {"loss": [], "val_loss": [], "val_error": []}
         self.durations: list[float] = []
+        self._dtype = "uint8" if setup.data.train.dtype == "uint8" else "float32"
+        self._start = templates.kernels(model)
+        model.compile(setup.recipe.optimizer(model, setup.steps), setup.task.loss)
+        self._step = self._trace(self._train_step, tf.TensorSpec([2], "int64"))
+        self._score = self._trace(self._score_batch)
 
-    def on_train_batch_begin(self, batch: int, logs: dict | None = None) -> None:
-        self.durations.append(-time.perf_counter())
+    def step(self, x: Tensor, labels: Tensor, key: np.ndarray) -> None:
+        if not self.model.optimizer.built:
+            self.model.optimizer.build(self.model.trainable_variables)
+        start = time.perf_counter()
+        self._loss = float(self._step(self._cast(x), labels, key))
+        self.durations.append(time.perf_counter() - start)
+        self._require_finite(self._loss)
 
-    def on_train_batch_end(self, batch: int, logs: dict | None = None) -> None:
-        self.durations[-1] += time.perf_counter()
-        self.on_step()
+    def end_epoch(self) -> None:
+        self.history["loss"].append(self._loss)
+        self.model.reset_metrics()
+        self.test()
 
+    def test(self) -> None:
+        scores = self.setup.data.test.score(lambda x, y: self._score(self._cast(x), y))
+        self._ranks, self._losses = scores[:, 0].astype("int32"), scores[:, 1]
+        self._require_finite(self._losses.mean())
+        self.history["val_loss"].append(float(self._losses.mean()))
+        self.history["val_error"].append(float(np.mean(self._ranks > 0)))
 
-def compile_model(model: keras.Model, recipe: Recipe, steps: int) -> None:
-    """Compile a softmax classifier for a run of `steps` steps."""
-    model.compile(
-        recipe.optimizer(model, steps),
-        keras.losses.SparseCategoricalCrossentropy(),
-        metrics=[keras.metrics.SparseCategoricalAccuracy("accuracy")],
-    )
+    def result(self, seed: int) -> Run:
+        kernels = templates.kernels(self.model)
+        moved = {
+            name: float(np.abs(weights - self._start[name]).sum(axis=0).mean() / 2)
+            for name, weights in kernels.items()
+        }
+        seconds = statistics.median(self.durations or [0.0])
+        scores = (self.setup.data.test.labels, self._ranks, self._losses)
+        return Run(seed, self.history, self.model.count_params(), seconds, moved, kernels, *scores)
+
+    def _train_step(self, x: Tensor, labels: Tensor, key: Tensor) -> Tensor:
+        recipe = self.setup.recipe
+        x = preprocessing.scale(x, recipe.scaling)
+        x = preprocessing.augment(x, recipe.flip, recipe.shift, key)
+        return self.model.train_step((x, self.setup.task.targets(labels)))["loss"]
+
+    def _score_batch(self, x: Tensor, labels: Tensor) -> Tensor:
+        output = self.model(preprocessing.scale(x, self.setup.recipe.scaling), training=False)
+        return self.setup.task.score(labels, keras.tree.flatten(output)[0])
+
+    def _trace(self, function: Callable, *more: tf.TensorSpec) -> Callable:
+        x = tf.TensorSpec((None, *self.setup.data.train.shape), self._dtype)
+        return tf.function(function, [x, tf.TensorSpec([None], "int32"), *more])
+
+    def _cast(self, x: Tensor) -> Tensor:
+        return np.asarray(x, self._dtype)
+
+    def _require_finite(self, loss: float) -> None:
+        if not np.isfinite(loss):
+            raise ValueError(
+                f"The loss of '{self.model.name}' is not finite after {len(self.durations)} steps. "
+                "Check the inputs' scaling, or lower the learning rate."
+            )
 
 
 def train(
-    model: keras.Model,
-    data: Data,
-    recipe: Recipe,
-    epochs: int,
-    seed: int,
-    on_step: Callable[[], None] = lambda: None,
-) -> Run:
-    steps, clock = batches.steps_per_epoch(len(data.y_train), recipe), _Clock(on_step)
-    compile_model(model, recipe, steps * epochs)
-    logs = model.fit(
-        batches.for_training(data.x_train, data.y_train, recipe, epochs, seed),
-        validation_data=batches.for_evaluation(data.x_test, data.y_test, recipe),
-        epochs=epochs,
-        steps_per_epoch=steps,
-        shuffle=False,
-        callbacks=[clock],
-        verbose=0,
-    ).history
-    if not np.isfinite(logs["loss"]).all():
-        raise ValueError(f"The loss of '{model.name}' is not finite under seed {seed}.")
-    tests = len(data.y_test)
-    # Whole numbers of mistakes, without float32's noise.
-    errors = [round((1 - accuracy) * tests) / tests for accuracy in logs["val_accuracy"]]
-    history = {"loss": logs["loss"], "val_loss": logs["val_loss"], "val_error": errors}
-    step_seconds = statistics.median(clock.durations)
-    return Run(history, model.count_params(), step_seconds, templates.kernels(model))
+    models: Mapping[str, keras.Model], setup: Setup, seed: int, on_step: Callable[[], None]
+) -> dict[str, Run]:
+    """Train each model on batches whose order and augmentation depend on `seed` alone."""
+    learners = {arm: Learner(model, setup) for arm, model in models.items()}
+    for epoch in range(setup.recipe.epochs):
+        batches = setup.data.train.batches(setup.recipe.batch_size, (seed, epoch))
+        for step, (x, labels) in enumerate(batches):
+            key = np.array([seed, epoch << 32 | step], "int64")
+            for learner in learners.values():
+                learner.step(x, labels, key)
+                on_step()
+        for learner in learners.values():
+            learner.end_epoch()
+    return {arm: learner.result(seed) for arm, learner in learners.items()}
+
+
+def evaluate(model: keras.Model, setup: Setup) -> Run:
+    learner = Learner(model, setup)
+    learner.test()
+    return learner.result(seed=0)

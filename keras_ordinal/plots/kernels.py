@@ -1,71 +1,21 @@
-"""Pictures of kernels and of paired runs. Each function returns a matplotlib `Figure`."""
+"""Pictures of what kernels have learned."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Mapping
+from typing import TypeAlias
 
 import keras
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter, ScalarFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from keras_ordinal import templates
 from keras_ordinal._types import Tensor
+from keras_ordinal.plots._canvas import grid, literal
 
 Kernels: TypeAlias = keras.Layer | Mapping[str, Tensor]
-# For each arm's name, one Keras history a seed.
-Histories = Mapping[str, Sequence[Mapping[str, Sequence[float]]]]
-
-_METRICS = {"loss": "training loss", "val_loss": "test loss", "val_error": "test error"}
-
-
-def learning_curves(histories: Histories, metrics: Mapping[str, str] = _METRICS) -> Figure:
-    """Draw each arm's mean over seeds, with a band from the lowest seed to the highest.
-
-    Args:
-        histories: For each arm's name, one history a seed, as in `Comparison.histories`.
-        metrics: The keys of the histories to draw, each with its title.
-    """
-    figure, (row,) = grid(1, len(metrics))
-    for axes, (key, title) in zip(row, metrics.items(), strict=True):
-        for arm, runs in histories.items():
-            curves = np.array([run[key] for run in runs])
-            epochs = np.arange(1, curves.shape[1] + 1)
-            axes.plot(epochs, curves.mean(axis=0), marker=".", label=_literal(arm))
-            axes.fill_between(epochs, curves.min(axis=0), curves.max(axis=0), alpha=0.15)
-        axes.set(title=title, xlabel="epoch", yscale="log")
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        axes.yaxis.set_major_formatter(lambda y, _, key=key: _tick(y, key))
-        axes.yaxis.set_minor_formatter("")
-    row[0].legend()
-    return figure
-
-
-def paired_scatter(
-    histories: Histories, arm: str = "ordinal", metrics: Mapping[str, str] = _METRICS
-) -> Figure:
-    """Draw `arm`'s final values against each other arm's, one point a seed.
-
-    Points under the dotted line are seeds where `arm` was lower. See `learning_curves`.
-    """
-    figure, (row,) = grid(1, len(metrics))
-    for axes, (key, title) in zip(row, metrics.items(), strict=True):
-        finals = {name: [run[key][-1] for run in runs] for name, runs in histories.items()}
-        for i, (name, values) in enumerate(finals.items()):
-            if name != arm:
-                axes.scatter(values, finals[arm], color=f"C{i}", label=_literal(f"against {name}"))
-        # From corner to corner, so that both axes get the same range.
-        span = [np.min([*finals.values()]), np.max([*finals.values()])]
-        axes.plot(span, span, "k:")
-        axes.set(title=title, xlabel="other pooling", ylabel=_literal(arm))
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(5))
-            axis.set_major_formatter(PercentFormatter(1) if "error" in key else ScalarFormatter())
-    row[0].legend(loc="upper left")
-    return figure
 
 
 def template_distribution(kernels: Kernels) -> Figure:
@@ -82,7 +32,7 @@ def template_distribution(kernels: Kernels) -> Figure:
         found = templates.closest_ranks(weights)
         _stack(top, [len(ranks) for ranks in found], found, len(weights))
         _stack(bottom, (weights.argmax(axis=0) + 1).tolist(), found, len(weights))
-        top.set(title=_literal(layer), xlabel="ranks in the nearest template")
+        top.set(title=literal(layer), xlabel="ranks in the nearest template")
         bottom.set(xlabel="rank with the largest weight (1 = largest cell)")
     return figure
 
@@ -104,16 +54,18 @@ def weight_against_rank(kernels: Kernels) -> Figure:
         axes.plot(ranks, shown, color="C0", alpha=0.2, linewidth=0.8)[0].set_label("channels")
         axes.plot(ranks, weights.mean(axis=1), color="C1", linewidth=2, label="their mean")
         axes.axhline(1 / len(weights), color="k", linestyle=":", label="average pooling")
-        axes.set(title=_literal(layer), xlabel="rank (1 = largest cell)", ylabel="weight")
+        axes.set(title=literal(layer), xlabel="rank (1 = largest cell)", ylabel="weight")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     rows[0, 0].legend()
     return figure
 
 
-def grid(rows: int, columns: int) -> tuple[Figure, Any]:
-    """Return a figure and its 2D array of axes, in the size that all our pictures share."""
-    figure = Figure(figsize=(4.2 * columns, 3.4 * rows), layout="constrained")
-    return figure, figure.subplots(rows, columns, squeeze=False)
+def kernel_figures(kernels: Kernels) -> dict[str, Figure]:
+    """Return, by name, each of the two pictures above that suits `kernels`."""
+    figures = {"weight_against_rank": weight_against_rank(kernels)}
+    if min(map(len, _arrays(kernels).values())) <= templates.MAX_SHORT_NAME_RANKS:
+        figures["templates"] = template_distribution(kernels)
+    return figures
 
 
 def _stack(axes: Axes, groups: list[int], found: list[tuple[int, ...]], num_ranks: int) -> None:
@@ -142,12 +94,3 @@ def _arrays(kernels: Kernels) -> dict[str, np.ndarray]:
             f"weights by name. Received: kernels={kernels!r}"
         )
     return {name: templates.as_array(weights) for name, weights in named.items()}
-
-
-def _tick(value: float, key: str) -> str:
-    return f"{100 * value:g}%" if "error" in key else f"{value:g}"
-
-
-def _literal(text: str) -> str:
-    """Keep matplotlib from reading a name as mathematics."""
-    return text.replace("$", r"\$")

@@ -1,0 +1,123 @@
+"""Data in a folder of images, with one folder a class."""
+
+import hashlib
+import math
+import os
+import unicodedata
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from keras_ordinal.experiments.data import images, splits
+from keras_ordinal.experiments.data.splits import Batch, Data, InMemory, Split, Wanted
+
+_TRAIN_NAMES = ("train", "training")
+_TEST_NAMES = ("test", "testing", "validation", "valid", "val")  # the first that exists
+_CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
+
+
+class _OnDisk(Split):
+    dtype = "uint8"
+
+    def __init__(
+        self, paths: list[Path], labels: np.ndarray, shape: tuple[int, int, int], fingerprint: str
+    ) -> None:
+        self.paths, self.labels, self.shape, self.fingerprint = paths, labels, shape, fingerprint
+        self._read = lambda i: images.fit(images.read(paths[i]), shape).numpy()
+
+    def batches(self, size: int, key: tuple[int, int] | None = None) -> Iterable[Batch]:
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            for chosen in np.split(self._order(key), range(size, len(self), size)):
+                yield np.stack(list(pool.map(self._read, chosen))), self.labels[chosen]
+
+
+def from_folder(root: Path, wanted: Wanted) -> Data:
+    parts = {path.name.lower(): path for path in _entries(root) if path.is_dir()}
+    train_folder = next((parts[name] for name in _TRAIN_NAMES if name in parts), None)
+    test_folder = next((parts[name] for name in _TEST_NAMES if name in parts), None)
+    # "train" may also be a class, beside "bus" and "car".
+    if not train_folder or not any(path.is_dir() for path in _entries(train_folder)):
+        train_folder, test_folder = root, None
+    skipped: list[Path] = []
+    train = _classes(train_folder, skipped)
+    test = _classes(test_folder, skipped) if test_folder else {}
+    if unknown := sorted(test.keys() - train.keys()):
+        raise ValueError(f"{test_folder} has classes that {train_folder} lacks: {unknown}")
+    names = list(train)
+    files = [
+        (path, label, part is test)
+        for part in (train, test)
+        for label, name in enumerate(names)
+        for path in part.get(name, ())
+    ]
+    paths, labels, is_test = (np.array(column) for column in zip(*files, strict=True))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        contents, shapes = zip(*pool.map(_examine, paths), strict=True)
+    if not test:
+        is_test = splits.draw_test_set(labels, list(contents))
+    shape = images.choose_shape(wanted, shapes)
+    # By contents, so that other file names give the same study.
+    order = np.lexsort((contents, labels))
+    train_split, test_split = (
+        _split(paths[part], labels[part], [contents[i] for i in part], shape)
+        for part in (order[~is_test[order]], order[is_test[order]])
+    )
+    notes = (
+        [f"Files skipped as no images: {len(skipped)}, such as {skipped[0]}."] if skipped else []
+    )
+    notes += [f"The test set is the folder '{test_folder.name}'."] if test_folder else []
+    name = root.resolve().name
+    return Data(name, train_split, test_split, True, not test, False, tuple(names), tuple(notes))
+
+
+def _entries(folder: Path) -> list[Path]:
+    found = (path for path in folder.iterdir() if not path.name.startswith("."))
+    return sorted((p for p in found if p.name.lower() not in _CLUTTER), key=lambda p: p.name)
+
+
+def _classes(folder: Path, skipped: list[Path]) -> dict[str, list[Path]]:
+    """Return each class's images, with the classes in the order that Keras gives them."""
+
+    def collect(path: Path) -> list[Path]:
+        if path.is_dir():
+            return [image for entry in _entries(path) for image in collect(entry)]
+        if path.suffix.lower() in images.SUFFIXES:
+            return [path]
+        skipped.append(path)
+        return []
+
+    classes = {}
+    for path in _entries(folder):
+        if not path.is_dir():
+            skipped.append(path)
+        elif found := collect(path):
+            # macOS spells accents in two characters where others use one.
+            classes[unicodedata.normalize("NFC", path.name)] = found
+        else:
+            raise ValueError(
+                f"The class folder {path} holds no image ({', '.join(images.FORMATS)})."
+            )
+    if not classes:
+        raise ValueError(f"{folder} must hold one folder of images a class. It has no folder.")
+    return dict(sorted(classes.items()))
+
+
+def _examine(path: Path) -> tuple[bytes, tuple[int, int, int]]:
+    """Return the hash and shape. This decodes it all, so that a cut file shows before training."""
+    pixels = images.read(path)
+    is_grey = (pixels == pixels[..., :1]).all()
+    contents = hashlib.sha256(pixels.tobytes()).hexdigest()[:16].encode()
+    return contents, (pixels.shape[0], pixels.shape[1], 1 if is_grey else 3)
+
+
+def _split(
+    paths: np.ndarray, labels: np.ndarray, contents: Sequence[bytes], shape: tuple[int, int, int]
+) -> Split:
+    labels = labels.astype("int32")
+    on_disk = _OnDisk(list(paths), labels, shape, splits.digest(labels, *contents))
+    if not 0 < len(paths) * math.prod(shape) <= splits.MAX_CACHED_BYTES:
+        return on_disk
+    ((x, _),) = on_disk.batches(len(paths))
+    return InMemory(x, labels, on_disk.fingerprint)

@@ -1,0 +1,155 @@
+"""A model, its data and its recipe, checked against each other and ready to run."""
+
+import gc
+import itertools
+import statistics
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, replace
+
+import keras
+import numpy as np
+
+from keras_ordinal.experiments import preprocessing, training
+from keras_ordinal.experiments.data import Data
+from keras_ordinal.experiments.preprocessing import SCALINGS
+from keras_ordinal.experiments.recipes import Recipe
+from keras_ordinal.experiments.runs import Run
+from keras_ordinal.experiments.subjects import Subject
+from keras_ordinal.experiments.task import Task
+from keras_ordinal.traversal import ordinal_layers, walk
+
+_PROBE_SAMPLES = 64
+
+
+class Experiment:
+    """Whatever can be refused is refused on construction, before any training.
+
+    Attributes:
+        settings: All that decides a run's result, apart from its arm and its seed.
+    """
+
+    def __init__(self, subject: Subject, data: Data, recipe: Recipe, scaling: str | None) -> None:
+        self.subject, self.data = subject, data
+        _require_fit(subject, data, recipe)
+        classic = subject.arm("classic", data, 0)
+        x, labels = next(iter(data.train.batches(_PROBE_SAMPLES, (0, 0))))
+        chosen = scaling or (recipe.scaling if data.is_pixels else "raw")
+        if not preprocessing.suits(chosen, data.train.shape[-1]):
+            if scaling:
+                raise ValueError(
+                    f"Scaling '{scaling}' needs RGB images. These are {data.train.shape}."
+                )
+            chosen = "signed"
+        inputs = preprocessing.scale(x[:4], chosen)
+        task = Task.of(classic, subject.loss(classic), inputs, data)
+        if data.is_pixels and not scaling and (subject.trained or _scales_itself(classic)):
+            raise ValueError(_ask_for_scaling(subject, classic, task, x, labels))
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.filterwarnings("always", "Left ")
+            _require_twins(classic, subject.arm("ordinal", data, 0), inputs)
+        self.notes = [*data.notes, *(str(w.message) for w in caught if "Left " in str(w.message))]
+        if data.class_names and subject.trained:
+            names = ", ".join(data.class_names[:10]) + ", ..." * (len(data.class_names) > 10)
+            self.notes.append(f"The model's outputs were taken to be, in order: {names}.")
+        recipe = replace(recipe, scaling=chosen)
+        self.setup = training.Setup(data, task, recipe)
+        self.settings = {
+            "model": {"name": subject.name, "identity": subject.identity(data)},
+            "pooling": subject.pooling,
+            "fine_tuned": subject.trained is not None,
+            "loss": task.describe(),
+            "data": {
+                "name": data.name,
+                "shape": data.train.shape,
+                "train_samples": len(data.train),
+                "test_samples": len(data.test),
+                "held_out": data.is_held_out,
+                "fingerprints": [data.train.fingerprint, data.test.fingerprint],
+            },
+            "recipe": asdict(recipe),
+        }
+
+    def build(self, arm: str, seed: int) -> keras.Model:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Left ")  # They are among the notes.
+            return self.subject.arm(arm, self.data, seed)
+
+    def untouched(self) -> Run:
+        return training.evaluate(self.build("classic", 0), self.setup)
+
+    def run(
+        self, arms: Sequence[str], seed: int, on_step: Callable[[], None]
+    ) -> Iterator[tuple[str, Run, keras.Model]]:
+        """Train the arms of one seed, and yield each as it finishes."""
+        # Batches that can't be drawn twice are shared by training the arms at once.
+        for group in [[arm] for arm in arms] if self.data.train.is_repeatable else [arms]:
+            gc.collect()  # Models hold cycles, and the last ones may be large.
+            models = {arm: self.build(arm, seed) for arm in group}
+            for arm, run in training.train(models, self.setup, seed, on_step).items():
+                yield arm, run, models.pop(arm)
+
+    def seconds_per_run(self, arm: str) -> float:
+        """Estimate a run's time from a few steps."""
+        learner, recipe = training.Learner(self.build(arm, 0), self.setup), self.setup.recipe
+        for x, labels in itertools.islice(self.data.train.batches(recipe.batch_size), 100):
+            learner.step(x, labels, np.zeros(2, "int64"))
+            if sum(learner.durations[1:]) > 0.5:
+                break
+        first, *others = learner.durations
+        # A test sample costs about a third of a training sample.
+        share_of_tests = len(self.data.test) / len(self.data.train) / 3
+        return first + statistics.median(others or [first]) * self.setup.steps * (
+            1 + share_of_tests
+        )
+
+
+def _require_fit(subject: Subject, data: Data, recipe: Recipe) -> None:
+    wanted, given = subject.input_shape, data.train.shape
+    if wanted is not None and (
+        len(wanted) != len(given)
+        or any(None not in (a, b) and a != b for a, b in zip(wanted, given, strict=True))
+    ):
+        raise ValueError(
+            f"'{subject.name}' takes inputs of {wanted}, and '{data.name}' has {given}."
+        )
+    if (recipe.flip or recipe.shift) and (
+        len(given) != 3 or keras.config.image_data_format() != "channels_last"
+    ):
+        raise ValueError(
+            f"Flips and shifts need (height, width, channels) images. Received: {given}"
+        )
+
+
+def _scales_itself(model: keras.Model) -> bool:
+    scalers = (keras.layers.Rescaling, keras.layers.Normalization)
+    return any(isinstance(layer, scalers) for layer in walk(model))
+
+
+def _ask_for_scaling(
+    subject: Subject, model: keras.Model, task: Task, x: np.ndarray, labels: np.ndarray
+) -> str:
+    options = []
+    for name, (meaning, _) in SCALINGS.items():
+        if preprocessing.suits(name, x.shape[-1]):
+            scores = task.score(np.asarray(labels), model(preprocessing.scale(x, name))).numpy()
+            options.append(
+                f"{name} ({meaning}{f'; loss {scores[:, 1].mean():.3g}' * bool(subject.trained)})"
+            )
+    measured = f" The losses are its own on {len(x)} training samples." * bool(subject.trained)
+    return (
+        f"Say how '{subject.name}' wants pixels from 0 to 255 scaled, with `scaling` (--scaling): "
+        f"{', '.join(options)}.{measured}"
+    )
+
+
+def _require_twins(classic: keras.Model, ordinal: keras.Model, inputs: np.ndarray) -> None:
+    if not any(layer.trainable_weights for layer in ordinal_layers(ordinal)):
+        raise ValueError(f"The ordinal form of '{classic.name}' has no pooling that can train.")
+    first, second = (np.asarray(model(inputs), "float32") for model in (classic, ordinal))
+    # Loose enough for half precision, and for a rounding that a quantizer blows up.
+    if np.median(np.abs(first - second)) > 0.02 * np.abs(first).mean():
+        raise ValueError(
+            f"The classic and ordinal forms of '{classic.name}' must start with the same "
+            "predictions under one seed, and don't."
+        )

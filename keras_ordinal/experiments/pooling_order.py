@@ -1,0 +1,82 @@
+"""How often max poolings along the way find a larger output than one pooling at the top."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from keras_ordinal import _arguments
+from keras_ordinal._types import Tensor
+
+_CONVOLUTIONS = 10
+_VGG8_FILTERS = (64, 128, 256, 512, 512)
+_BATCH_SIZE = 32
+
+
+def local_wins_on_noise(
+    size: int = 1024, most_poolings: int = 6, trials: int = 200, seed: int = 0
+) -> dict[int, np.ndarray]:
+    """Return, for each number n of poolings, each trial's share of outputs where local ones win.
+
+    A trial sends Gaussian noise through ten Gaussian 3x3 convolutions of one channel, with ReLU.
+    One network has a 2x2 max pooling after each of the first n, and the other a single max
+    pooling of 2^n after the last. Equal outputs, such as two zeros, are no win.
+
+    Args:
+        size: The side of the noise, a multiple of 2^most_poolings.
+        most_poolings: The largest n, up to 10.
+        trials: How many times the noise and the filters are drawn.
+        seed: Draws them.
+
+    Example:
+        >>> shares = ko.experiments.local_wins_on_noise(64, most_poolings=2, trials=3)
+        >>> {n: values.shape for n, values in shares.items()}
+        {1: (3,), 2: (3,)}
+    """
+    counts = range(1, _arguments.one_of("most_poolings", most_poolings, range(1, 11)) + 1)
+    if _arguments.positive_int("size", size) % 2**most_poolings:
+        raise ValueError(f"`size` must be a multiple of {2**most_poolings}. Received: size={size}")
+    rng, shares = np.random.default_rng(seed), []
+    for _ in range(_arguments.positive_int("trials", trials)):
+        noise = rng.standard_normal((1, size, size, 1), "float32")
+        shares.append(share_of_local_wins(noise, _filters(rng, [1] * (_CONVOLUTIONS + 1)), counts))
+    return dict(zip(counts, np.transpose(shares), strict=True))
+
+
+def local_wins_in_vgg8(images: np.ndarray, trials: int = 5, seed: int = 0) -> np.ndarray:
+    """Return each trial's share of VGG8's 512 outputs where five 2x2 poolings beat one of 32x32.
+
+    Args:
+        images: (samples, 32, 32, channels), scaled as the network should see them.
+        trials: How many times the five Gaussian convolutions are drawn.
+        seed: Draws them.
+    """
+    if np.ndim(images) != 4 or np.shape(images)[1:3] != (32, 32) or not len(images):
+        raise ValueError(f"`images` must be (samples, 32, 32, channels). Received: {images.shape}")
+    rng, shares = np.random.default_rng(seed), []
+    batches = np.split(images, range(_BATCH_SIZE, len(images), _BATCH_SIZE))
+    for _ in range(_arguments.positive_int("trials", trials)):
+        filters = _filters(rng, [images.shape[-1], *_VGG8_FILTERS])
+        found = [share_of_local_wins(x.astype("float32"), filters, [5])[0] for x in batches]
+        shares.append(np.average(found, weights=list(map(len, batches))))
+    return np.array(shares)
+
+
+def share_of_local_wins(x: Tensor, filters: Sequence[Tensor], counts: Sequence[int]) -> list[float]:
+    """Return the share of outputs that are larger with n local poolings, for n in `counts`."""
+
+    def run(x: Tensor, poolings: int) -> Tensor:
+        for i, kernel in enumerate(filters):
+            x = tf.nn.relu(tf.nn.conv2d(x, kernel, 1, "SAME"))
+            x = tf.nn.max_pool2d(x, 2, 2, "VALID") if i < poolings else x
+        return x
+
+    top = run(x, 0)
+    return [float(np.mean(run(x, n) > tf.nn.max_pool2d(top, 2**n, 2**n, "VALID"))) for n in counts]
+
+
+def _filters(rng: np.random.Generator, channels: Sequence[int]) -> list[Tensor]:
+    # With no biases, a filter's scale multiplies both outputs alike and changes no comparison.
+    shapes = [(3, 3, a, b) for a, b in itertools.pairwise(channels)]
+    return [tf.constant(rng.standard_normal(shape, "float32")) for shape in shapes]
