@@ -17,30 +17,34 @@ from keras_ordinal.layers import OrdinalPooling2D
 _TRIALS = 200
 _VGG8_TRIALS = 5
 _VGG8_IMAGES = 256
+_PAPER_ROUTES = ("9", "4, scattered", "4, adjacent", "")
 
 
 def routes(out: Path, trials: int | None, announce: Callable[[float], None]) -> str:
     """Pooling near the output, Figure 3C: the routes of the gradient"""
-    announce(1)
-    learned = OrdinalPooling2D(3, kernel_initializer=initializers.TopK(2))
-    chains: dict[str, tuple[list, str]] = {
-        "average 3, max 2": ([("average", 3), ("max", 2)], "9"),
-        "max 3, average 2": ([("max", 3), ("average", 2)], "4, scattered"),
-        "average 2, max 3": ([("average", 2), ("max", 3)], "4, adjacent"),
-        "ordinal 3 (w12), average 2": ([learned, ("average", 2)], ""),
+    announce(2)
+    chains: dict[str, list] = {
+        "average 3, max 2": [("average", 3), ("max", 2)],
+        "max 3, average 2": [("max", 3), ("average", 2)],
+        "average 2, max 3": [("average", 2), ("max", 3)],
+        "ordinal 3 (w12), average 2": [
+            OrdinalPooling2D(3, kernel_initializer=initializers.TopK(2)),
+            ("average", 2),
+        ],
     }
-    gradients = {name: gradient_routes(chain) for name, (chain, _) in chains.items()}
-    rows = []
-    for name, gradient in gradients.items():
-        cells = np.argwhere(gradient)
-        is_block = np.prod(np.ptp(cells, axis=0) + 1) == len(cells)
-        rows.append(
-            [name, f"{len(cells)}, {'adjacent' if is_block else 'scattered'}", chains[name][1]]
-        )
-    table = tables.markdown(["chain", "routes in a 6x6 window", "**the paper's**"], rows)
+    gradients = {name: gradient_routes(chain) for name, chain in chains.items()}
     write_json(out / "routes.json", {name: g.tolist() for name, g in gradients.items()})
     plots.gradient_routes(gradients).savefig(out / "routes.png", dpi=70)
-    return table
+    return routes_table(gradients)
+
+
+def routes_table(gradients: dict[str, np.ndarray]) -> str:
+    rows = []
+    for (name, gradient), paper in zip(gradients.items(), _PAPER_ROUTES, strict=True):
+        cells = np.argwhere(gradient)
+        is_block = np.prod(np.ptp(cells, axis=0) + 1) == len(cells)
+        rows.append([name, f"{len(cells)}, {'adjacent' if is_block else 'scattered'}", paper])
+    return tables.markdown(["chain", "routes in a 6x6 window", "**the paper's**"], rows)
 
 
 def pooling_order(out: Path, trials: int | None, announce: Callable[[float], None]) -> str:
@@ -55,13 +59,17 @@ def pooling_order(out: Path, trials: int | None, announce: Callable[[float], Non
     noise, vgg8 = local_wins_on_noise(trials=trials), local_wins_in_vgg8(images, vgg8_trials)
     shares = {f"1024x1024 noise, n = {n}": values for n, values in noise.items()}
     shares[f"VGG8, {len(images)} CIFAR-10 images"] = vgg8
-    papers = ["", "below 0.1", *["falls fast"] * (len(noise) - 2), "of the order of 0.001"]
-    rows = [
-        [case, len(v), f"{v.mean():.2g}" + (f" ± {half_width(v):.2g}" if len(v) > 1 else ""), paper]
-        for (case, v), paper in zip(shares.items(), papers, strict=True)
-    ]
     write_json(out / f"{name}.json", {case: v.round(7).tolist() for case, v in shares.items()})
     plots.local_wins(noise).savefig(out / f"{name}.png", dpi=110)
+    return pooling_order_table(shares)
+
+
+def pooling_order_table(shares: dict[str, np.ndarray]) -> str:
+    papers = ["", "below 0.1", *["falls fast"] * (len(shares) - 3), "of the order of 0.001"]
+    rows = []
+    for (case, values), paper in zip(shares.items(), papers, strict=True):
+        spread = f" ± {half_width(values):.2g}" if len(values) > 1 else ""
+        rows.append([case, len(values), f"{np.mean(values):.2g}{spread}", paper])
     return tables.markdown(["input", "trials", "P(local > top)", "**the paper's**"], rows)
 
 

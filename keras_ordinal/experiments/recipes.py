@@ -88,7 +88,9 @@ class Recipe:
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Recipe":
         """Undo `dataclasses.asdict`."""
-        updates: Any = {key: Update(**value) for key, value in fields.items() if isinstance(value, dict)}
+        updates: Any = {
+            key: Update(**value) for key, value in fields.items() if isinstance(value, dict)
+        }
         return cls(**fields | updates)
 
     def optimizer(self, model: keras.Model, steps: int) -> keras.Optimizer:

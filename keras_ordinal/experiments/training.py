@@ -44,13 +44,15 @@ class Learner:
         self._step = self._trace(self._train_step, tf.TensorSpec([2], "int64"))
         self._score = self._trace(self._score_batch)
 
-    def step(self, x: Tensor, labels: Tensor, key: np.ndarray) -> None:
+    def step(self, x: Tensor, labels: Tensor, key: np.ndarray) -> float:
+        """Train on one batch, and return the epoch's mean loss so far."""
         if not self.model.optimizer.built:
             self.model.optimizer.build(self.model.trainable_variables)
         start = time.perf_counter()
         self._loss = float(self._step(self._cast(x), labels, key))
         self.durations.append(time.perf_counter() - start)
         self._require_finite(self._loss)
+        return self._loss
 
     def end_epoch(self) -> None:
         self.history["loss"].append(self._loss)

@@ -1,0 +1,49 @@
+"""The tables of the models page."""
+
+import json
+import math
+
+import keras
+
+from keras_ordinal.experiments import recipes
+from keras_ordinal.experiments.catalog import CATALOG
+from keras_ordinal.experiments.studies import STUDIES
+from keras_ordinal.experiments.tables import markdown
+from scripts.docs import RESULTS
+
+RECIPES = {name: value for name, value in vars(recipes).items() if name.isupper()}
+
+
+def count(build, ordinal):
+    with keras.StatelessScope(initialize_variables=False):
+        return sum(math.prod(weight.shape) for weight in build(ordinal=ordinal).trainable_weights)
+
+
+def catalog():
+    cells = [cell for study in STUDIES.values() for cell in study.cells]
+    rows = []
+    for name, (build, recipe) in CATALOG.items():
+        errors = next((cell.paper for cell in cells if cell.model == name), ())
+        classic, ordinal = count(build, False), count(build, True)
+        recipe_name = next(key for key, value in RECIPES.items() if value is recipe)
+        accuracy = " → ".join(f"{100 - error:.4g}" for error in errors)
+        rows.append([f"`{name}`", f"{classic:,}", f"{ordinal - classic:,}", recipe_name, accuracy])
+    header = ["name", "trainable parameters", "ordinal adds", "recipe", "**the paper's** accuracy, %"]
+    return markdown(header, rows)
+
+
+def recipe_table():
+    rows = [[f"`{name}`", r.epochs, r.scaling, r] for name, r in RECIPES.items()]
+    return markdown(["recipe", "epochs", "scaling", "updates and augmentation"], rows)
+
+
+def losses():
+    rows = [
+        [" ".join([f"`{row['model']}`", *map(str, row["options"].values())]), f"{row['rate']:.2g}"]
+        + [f"{loss:.2f}" for loss in row["losses"]]
+        for row in json.loads((RESULTS / "recipes.json").read_text())
+    ]
+    return markdown(["model", "rate", *(f"to {40 * i}" for i in range(1, len(rows[0]) - 1))], rows)
+
+
+MAKERS = [catalog, recipe_table, losses]

@@ -1,0 +1,130 @@
+"""The tables and the plot of the speed page, from `results/speed`."""
+
+import json
+from statistics import geometric_mean
+
+from matplotlib.figure import Figure
+
+from keras_ordinal.experiments.tables import markdown
+from scripts.docs import RESULTS
+
+TUNED, OTHERS = ("windows", "global"), ("scaling", "wide", "modes", "random")
+
+
+def record(suite, backend="tensorflow"):
+    return json.loads((RESULTS / "speed" / f"{backend}-{suite}.json").read_text())
+
+
+def rows(*suites, backend="tensorflow"):
+    return [row for suite in suites for row in record(suite, backend)["rows"]]
+
+
+def ratio(row, a, b, key="training"):
+    return row[key][a] / row[key][b]
+
+
+def machine():
+    first = record("windows")
+    versions = {}
+    for backend in ("tensorflow", "jax", "torch"):
+        versions |= record("windows", backend)["versions"]
+    listed = ", ".join(f"{name} {version}" for name, version in versions.items())
+    return f"{first['processor']}, {first['cores']} cores. Python {first['python']}, {listed}."
+
+
+def targets(most=None):
+    def at_least(measure, value, goal):
+        return [measure, f"at least {goal}×", f"{value:.3g}×", "yes" if value >= goal else "**no**"]
+
+    def at_most(measure, values, goal, unit="×"):
+        span = " to ".join(dict.fromkeys(f"{f(values):.3g}" for f in (min, max)))
+        return [measure, f"at most {goal}{unit}", span + unit, "yes" if max(values) <= goal else "**no**"]
+
+    def gain(suite):
+        return geometric_mean(ratio(row, "published", "ours") for row in rows(suite))
+
+    small, large = (row["training"]["ours"] for row in rows("scaling"))
+    windows = [row for row in rows(*TUNED, *OTHERS) if "global" not in row["case"]]
+    memory = [row["extra_inputs"]["ours"] for row in rows("memory") if "global" not in row["case"]]
+    worst = min(
+        ratio(row, rival, "ours")
+        for row in rows(*OTHERS)
+        for rival in row["training"].keys() & {"published", "patches"}
+    )
+    table = [
+        at_least("windows: faster than the published method", gain("windows"), 15),
+        at_least("global pooling: faster than the published method", gain("global"), 5),
+        *(
+            at_most(f"a step of `{m}` against max pooling", [ratio(r, "ours", "max", m) for r in rows("models")], 1.25)
+            for m in ("fit", "predict")
+        ),
+        at_most("a 2×2 layer against `MaxPooling2D`", [ratio(rows("windows")[0], "ours", "max")], 2),
+        at_most("global pooling on 10× the cells", [large / small], 16),
+        at_most("peak extra memory of windows, against the input", memory, 3),
+        at_most("first call of a window", [row["first_call_s"] for row in windows], 3, " s"),
+        at_least('worst other shape: faster than published and `"patches"`', worst, 1),
+    ]
+    return markdown(["measure", "target", "measured", "met"], table[: most and int(most)])
+
+
+def layers(backend, *suites):
+    found = rows(*suites, backend=backend)
+    rivals = [r for r in ("published", "patches") if any(r in row["training"] for row in found)]
+
+    def both(row, a, b):
+        if not {a, b} <= row["training"].keys():
+            return ""
+        return f"{ratio(row, a, b):.1f} ({ratio(row, a, b, 'forward'):.1f})"
+
+    table = [
+        [
+            row["case"],
+            f"{row['training']['ours']:.2f} ({row['forward']['ours']:.2f})",
+            *(both(row, rival, "ours") for rival in rivals),
+            both(row, "ours", "max"),
+        ]
+        for row in found
+    ]
+    header = ["input, window", "ms", *(f"× faster than {rival}" for rival in rivals), "× max pooling"]
+    return markdown(header, table)
+
+
+def against_max(row, key, form=".2f"):
+    return f"{row[key]['ours']:{form}} / {row[key]['max']:{form}} = {ratio(row, 'ours', 'max', key):.2f}"
+
+
+def models():
+    table = [[row["case"], against_max(row, "fit"), against_max(row, "predict")] for row in rows("models")]
+    return markdown(["model", "`fit`, ms: ours / max", "`predict`, ms: ours / max"], table)
+
+
+def memory():
+    table = [[row["case"], *row["extra_inputs"].values()] for row in rows("memory")]
+    return markdown(["input, window", "ours", "max pooling"], table)
+
+
+def exports():
+    table = [
+        [row["case"], row["format"], against_max(row, "bytes", ","), against_max(row, "forward", ".3f")]
+        for row in rows("exports")
+    ]
+    return markdown(["model or layer", "format", "bytes: ours / max", "ms: ours / max"], table)
+
+
+def draw():
+    found = rows(*TUNED, *OTHERS)
+    figure = Figure(figsize=(9, 1 + 0.21 * len(found)), layout="constrained")
+    axes = figure.subplots()
+    for name, marker in [("ours", "o"), ("published", "s"), ("patches", "x")]:
+        points = [(ratio(r, name, "max"), i) for i, r in enumerate(found) if name in r["training"]]
+        axes.scatter(*zip(*points, strict=True), marker=marker, label=name, s=20)
+    axes.axvline(1, color="k", linestyle=":", label="max pooling")
+    axes.set_yticks(range(len(found)), [row["case"] for row in found], size=8)
+    axes.set(xscale="log", xlabel="time of forward plus backward, in times max pooling's")
+    axes.set_ylim(len(found), -1)
+    axes.grid(alpha=0.3)
+    figure.legend(loc="outside upper right", ncols=4)
+    return figure
+
+
+MAKERS = [machine, targets, layers, models, memory, exports]

@@ -1,0 +1,32 @@
+import pytest
+
+import keras_ordinal as ko
+from keras_ordinal import cli
+
+
+@pytest.fixture
+def frozen_kernels(monkeypatch):
+    """With its kernels frozen, the ordinal arm must retrace the classic one exactly."""
+
+    def convert(*arguments, **options):
+        model = ko.convert(*arguments, **options)
+        ko.ordinal_layers(model)[0].trainable = False
+        return model
+
+    monkeypatch.setattr("keras_ordinal.experiments.subjects.convert", convert)
+    monkeypatch.setattr("keras_ordinal.experiments.experiment._require_twins", lambda *_: None)
+
+
+@pytest.fixture
+def command(monkeypatch, tmp_path, capsys):
+    """Run the command line in this process, in an empty folder. Return its status and output."""
+    monkeypatch.chdir(tmp_path)
+    # It can't be switched off again.
+    monkeypatch.setattr("tensorflow.config.experimental.enable_op_determinism", lambda: None)
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = cli.main(list(map(str, arguments)))
+        return status, *capsys.readouterr()
+
+    return run

@@ -1,0 +1,97 @@
+"""A user's trained model: its weights, its loss and its kind of output."""
+
+import keras
+import numpy as np
+import pytest
+
+from keras_ordinal.experiments import data, pairing, subjects
+from tests.experiments.helpers import FEW, compare, tiny
+
+losses = keras.losses
+PARITY = tuple((x, y % 2) for x, y in FEW)
+
+
+@pytest.mark.parametrize(
+    ("units", "activation", "loss", "expected_loss"),
+    [
+        (10, "softmax", "categorical_crossentropy", None),
+        (10, None, losses.CategoricalCrossentropy(True, label_smoothing=0.2), None),
+        (10, None, None, losses.SparseCategoricalCrossentropy(from_logits=True)),
+        (10, "softmax", None, losses.SparseCategoricalCrossentropy()),
+        (1, "sigmoid", "binary_crossentropy", None),
+        (1, "sigmoid", None, losses.BinaryCrossentropy()),
+        (1, None, None, losses.BinaryCrossentropy(from_logits=True)),
+    ],
+)
+def test_the_untouched_score_uses_the_model_s_loss_and_output(
+    units, activation, loss, expected_loss
+):
+    model, source = tiny(classes=units, activation=activation), PARITY if units == 1 else FEW
+    if loss:
+        model.compile("sgd", loss)
+    experiment = pairing.prepare(subjects.resolve(model, {}, None, False), source, scaling="signed")
+    run, (x, y) = experiment.untouched(), source[1]
+    output = model.predict_on_batch(x / 127.5 - 1)
+    guesses = output.argmax(1) if units > 1 else output[:, 0] > (0.5 if activation else 0)
+    assert (run.ranks > 0).tolist() == (guesses != y).tolist()
+    targets = y[:, None] if units == 1 else np.eye(10)[y] if loss else y
+    wanted = np.mean(losses.get(loss or expected_loss)(targets.astype("float32"), output))
+    assert run.losses.mean() == pytest.approx(wanted, rel=1e-4)
+
+
+def test_fine_tuning_starts_from_the_weights_with_a_fresh_optimizer():
+    model = tiny()
+    model.compile(keras.optimizers.SGD(0.0), "sparse_categorical_crossentropy")
+    before = model.get_weights()
+    comparison = compare(model, FEW[0], scaling="unit", learning_rate=1e-3, keep=True)
+    assert all((a == b).all() for a, b in zip(before, model.get_weights(), strict=True))
+    # Adam moves a weight by about its rate a step, and there are five steps.
+    assert 1e-4 < np.abs(comparison.model.get_weights()[0] - before[0]).max() < 5e-3
+    for words in ("untouched", "Adam at rate 0.001", "may have seen", "no clear difference"):
+        assert words in str(comparison)
+
+
+def test_from_scratch_draws_what_trains_and_keeps_the_rest():
+    scaler, frozen = keras.layers.Normalization(), keras.layers.Conv2D(1, 1, trainable=False)
+    scaler.adapt(FEW[0][0])
+    norm = keras.layers.BatchNormalization()
+    model = keras.Sequential([keras.Input((28, 28, 1)), scaler, frozen, norm, tiny()])
+    norm.moving_mean.assign([5.0])
+    subject, few = subjects.resolve(model, {}, None, from_scratch=True), data.load(FEW)
+    first, second = (subject.arm("classic", few, seed) for seed in (1, 2))
+    assert_same = np.testing.assert_array_equal
+    assert_same(first.layers[0](FEW[1][0]), scaler(FEW[1][0]))
+    assert_same(first.layers[1].kernel.numpy(), frozen.kernel.numpy())
+    assert_same(first.layers[2].moving_mean.numpy(), [0])
+    assert len({m.layers[3].get_weights()[0].tobytes() for m in (model, first, second)}) == 3
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "int64"])
+def test_scaling_is_never_guessed(dtype):
+    with pytest.raises(ValueError, match=r"--scaling.*raw.*unit.*signed"):
+        compare(tiny(), tuple((x.astype(dtype), y) for x, y in FEW))
+
+
+def two_inputs():
+    a, b = keras.Input((4,)), keras.Input((4,))
+    return keras.Model([a, b], a + b)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (lambda: "lenet", "lenet5"),
+        (lambda: tiny(classes=3), "each of the 10 classes"),
+        (lambda: tiny((32, 32, 3)), r"\(32, 32, 3\).*\(28, 28, 1\)"),
+        (lambda: keras.Sequential([keras.Input((4,)), keras.layers.Dense(2)]), "no max or average"),
+        (two_inputs, "one input"),
+    ],
+)
+def test_models_that_do_not_fit(model, message):
+    with pytest.raises(ValueError, match=message):
+        compare(model(), scaling="unit")
+
+
+def test_a_diverging_run_says_so():
+    with pytest.raises(ValueError, match="not finite"):
+        compare(learning_rate=1e30)
