@@ -6,17 +6,19 @@ KERAS_BACKEND=jax python -m benchmarks.layers --out results/speed
 
 import argparse
 
+import keras
+
 from benchmarks import cases, timing
 
 
 def measure(case, rivals):
     x, layers = case.input(), case.layers()
-    output_shape = layers["max"].compute_output_shape(x.shape)
+    dy = keras.random.normal(layers["max"].compute_output_shape(x.shape), seed=0)
     layers = {name: layer for name, layer in layers.items() if name in ("ours", *rivals)}
     row = {"case": str(case)}
     for name, backward in [("training", True), ("forward", False)]:
         steps = {
-            rival: timing.make_step(layer, x, output_shape, case.mode, backward)
+            rival: timing.make_step(layer, x, dy, case.mode, backward)
             for rival, layer in layers.items()
         }
         row.setdefault("first_call_s", round(timing.seconds(steps["ours"]), 2))

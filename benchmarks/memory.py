@@ -29,8 +29,9 @@ def extra_inputs(case, rival):
     """Return the rise of the process's peak, which includes the output and the gradients."""
     layers = case.layers()
     for shape in [(1, *case.shape[1:]), case.shape]:
-        x = keras.random.normal(shape, seed=0)
-        step = timing.make_step(layers[rival], x, layers["max"].compute_output_shape(shape))
+        # Not random: TensorFlow would keep the draw's freed buffers, and hide their reuse.
+        x, dy = map(keras.ops.ones, (shape, layers["max"].compute_output_shape(shape)))
+        step = timing.make_step(layers[rival], x, dy)
         before = psutil.Process().memory_info().rss
         step()
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # Linux counts in KiB.

@@ -34,11 +34,10 @@ def interleave(functions, rounds=5, turn=0.05):
     return {name: round(1000 * statistics.median(times), 3) for name, times in samples.items()}
 
 
-def make_step(layer, x, output_shape, mode="default", backward=True):
+def make_step(layer, x, dy, mode="default", backward=True):
     """Return a function that runs `layer` on `x` and waits for the output and the gradients."""
     if not layer.built:
         layer.build(x.shape)
-    dy = keras.random.normal(output_shape, seed=0)
     maker = {"tensorflow": _tensorflow_step, "jax": _jax_step, "torch": _torch_step}[BACKEND]
     return maker(layer, keras.ops.convert_to_tensor(x), dy, mode, backward)
 

@@ -28,7 +28,6 @@ _RESULTS = Path("keras-ordinal-results")
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(_parser().parse_args(argv))
-    # TensorFlow takes one graph for each model to be needless retracing, and warns.
     tf.get_logger().setLevel("ERROR")
     # On a GPU, a seed gives the same numbers twice only with this.
     tf.config.experimental.enable_op_determinism()

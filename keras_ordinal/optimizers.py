@@ -41,14 +41,15 @@ class GroupedOptimizer(keras.optimizers.Optimizer):
                 f"{len(variables)}. Make a new one after you freeze or unfreeze layers."
             )
         super().build(variables)
-        self.trained = tuple(variables)
+        # Behind a function, or Keras would count the model's weights as this optimizer's own.
+        self._trained = lambda: variables
         for group, optimizer in enumerate(self.optimizers):
             optimizer.build(self._members(group, variables))
 
     def apply(self, grads: Sequence[Tensor], trainable_variables: Any = None) -> None:
         if not self.built:
             self.build(trainable_variables)
-        variables = self.trained if trainable_variables is None else trainable_variables
+        variables = self._trained() if trainable_variables is None else trainable_variables
         decayed = [
             gradient + decay * variable if decay and gradient is not None else gradient
             for gradient, variable, decay in zip(grads, variables, self.decays, strict=True)

@@ -132,6 +132,14 @@ def test_a_reloaded_saved_model_swaps_the_compiled_twin_in_and_is_right_either_w
     assert ("Depthwise" in executed) != swaps
 
 
+def test_a_saved_model_loads_with_no_warning(tmp_path, monkeypatch):
+    make("2x2")[0].export(tmp_path, verbose=False)
+    warnings = []
+    monkeypatch.setattr("absl.logging.warning", lambda *message: warnings.append(message))
+    tf.saved_model.load(str(tmp_path))
+    assert warnings == []
+
+
 def test_a_reloaded_saved_model_trains(tmp_path):
     model, x, _ = make("3x3 overlapping same")
     model.export(tmp_path, verbose=False)
@@ -175,8 +183,9 @@ def test_litert_floats(case, tmp_path):
 @pytest.mark.parametrize("case", CASES)
 def test_litert_int8(case, tmp_path):
     model, x, _ = make(case)
-    # Like a ReLU's output, and nowhere near 0 on average, so that lost weight shows.
+    # Half are far from 0 on average, so that lost weight shows. Half are sparse, as after a ReLU.
     x = np.random.default_rng(0).random((16, *x.shape[1:]), "float32") ** 0.5
+    x[8:] = np.maximum(10 * x[8:] - 9, 0)
     content = convert(model, tmp_path, x)
     assert_within_three_steps(content, x, model.predict_on_batch(x))
     assert (operations(content) <= MICRO_OPS) == (case in SMALL), operations(content)

@@ -20,7 +20,9 @@ def blocks(page, language):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
 def test_python_examples_run(page, tmp_path):
-    run_python("\n".join(["import os, sys; os.chdir(sys.argv[1])", *blocks(page, "python")]), tmp_path)
+    run_python(
+        "\n".join(["import os, sys; os.chdir(sys.argv[1])", *blocks(page, "python")]), tmp_path
+    )
 
 
 def test_commands_parse():

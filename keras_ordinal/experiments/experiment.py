@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import json
 import statistics
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -31,6 +32,7 @@ class Experiment:
 
     def __init__(self, subject: Subject, data: Data, recipe: Recipe, scaling: str | None) -> None:
         self.subject, self.data = subject, data
+        self._learners: dict[str, training.Learner] = {}
         _require_fit(subject, data, recipe)
         classic = subject.arm("classic", data, 0)
         x, labels = next(iter(data.train.batches(_PROBE_SAMPLES, (0, 0))))
@@ -54,7 +56,7 @@ class Experiment:
             self.notes.append(f"The model's outputs were taken to be, in order: {names}.")
         recipe = replace(recipe, scaling=chosen)
         self.setup = training.Setup(data, task, recipe)
-        self.settings = {
+        settings = {
             "model": {"name": subject.name, "identity": subject.identity(data)},
             "pooling": subject.pooling,
             "fine_tuned": subject.trained is not None,
@@ -69,6 +71,7 @@ class Experiment:
             },
             "recipe": asdict(recipe),
         }
+        self.settings = json.loads(json.dumps(settings, default=_as_json))  # as they are stored
 
     def build(self, arm: str, seed: int) -> keras.Model:
         with warnings.catch_warnings():
@@ -76,32 +79,47 @@ class Experiment:
             return self.subject.arm(arm, self.data, seed)
 
     def untouched(self) -> Run:
-        return training.evaluate(self.build("classic", 0), self.setup)
+        learner = self._learner("classic", 0)
+        learner.test()
+        return learner.result(seed=0)
 
     def run(
         self, arms: Sequence[str], seed: int, on_step: Callable[[], None]
-    ) -> Iterator[tuple[str, Run, keras.Model]]:
+    ) -> Iterator[tuple[str, Run]]:
         """Train the arms of one seed, and yield each as it finishes."""
         # Batches that can't be drawn twice are shared by training the arms at once.
         for group in [[arm] for arm in arms] if self.data.train.is_repeatable else [arms]:
-            gc.collect()  # Models hold cycles, and the last ones may be large.
-            models = {arm: self.build(arm, seed) for arm in group}
-            for arm, run in training.train(models, self.setup, seed, on_step).items():
-                yield arm, run, models.pop(arm)
+            learners = {arm: self._learner(arm, seed) for arm in group}
+            yield from training.train(learners, self.setup, seed, on_step).items()
+
+    def take_model(self, arm: str) -> keras.Model:
+        """Hand over the model of `arm`'s last run."""
+        return self._learners.pop(arm).model
+
+    def _learner(self, arm: str, seed: int) -> training.Learner:
+        model = self.build(arm, seed)
+        # TensorFlow never frees a graph that has a custom gradient, so seeds share one graph.
+        if arm in self._learners and self.subject.is_alike_under_all_seeds:
+            self._learners[arm].restart(model)
+        else:
+            self._learners[arm] = training.Learner(model, self.setup)
+        gc.collect()  # Models hold cycles, and may be large.
+        return self._learners[arm]
 
     def seconds_per_run(self, arm: str) -> float:
         """Estimate a run's time from a few steps."""
-        learner, recipe = training.Learner(self.build(arm, 0), self.setup), self.setup.recipe
+        learner, recipe = self._learner(arm, 0), self.setup.recipe
         for x, labels in itertools.islice(self.data.train.batches(recipe.batch_size), 100):
             learner.step(x, labels, np.zeros(2, "int64"))
-            if sum(learner.durations[1:]) > 0.5:
+            if sum(learner.durations[2:]) > 0.5:
                 break
-        first, *others = learner.durations
         # A test sample costs about a third of a training sample.
         share_of_tests = len(self.data.test) / len(self.data.train) / 3
-        return first + statistics.median(others or [first]) * self.setup.steps * (
-            1 + share_of_tests
-        )
+        return statistics.median(learner.durations) * self.setup.steps * (1 + share_of_tests)
+
+
+def _as_json(value: object) -> object:
+    return value.item() if isinstance(value, np.generic) else repr(value)
 
 
 def _require_fit(subject: Subject, data: Data, recipe: Recipe) -> None:

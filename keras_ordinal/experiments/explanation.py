@@ -55,17 +55,19 @@ def pooling_order(out: Path, trials: int | None, announce: Callable[[float], Non
     images = preprocessing.scale(x, "signed").numpy()
     noise_seconds = _seconds(lambda: local_wins_on_noise(trials=1))
     image_seconds = _seconds(lambda: local_wins_in_vgg8(images[:8], trials=1)) / 8
-    announce(trials * noise_seconds + vgg8_trials * len(images) * image_seconds)
-    noise, vgg8 = local_wins_on_noise(trials=trials), local_wins_in_vgg8(images, vgg8_trials)
+    announce(trials * noise_seconds + 2 * vgg8_trials * len(images) * image_seconds)
+    noise = local_wins_on_noise(trials=trials)
     shares = {f"1024x1024 noise, n = {n}": values for n, values in noise.items()}
-    shares[f"VGG8, {len(images)} CIFAR-10 images"] = vgg8
+    for words, batch_norm in [("with", True), ("without", False)]:
+        case = f"VGG8 {words} batch norm, {len(images)} CIFAR-10 images"
+        shares[case] = local_wins_in_vgg8(images, vgg8_trials, batch_norm=batch_norm)
     write_json(out / f"{name}.json", {case: v.round(7).tolist() for case, v in shares.items()})
     plots.local_wins(noise).savefig(out / f"{name}.png", dpi=110)
     return pooling_order_table(shares)
 
 
 def pooling_order_table(shares: dict[str, np.ndarray]) -> str:
-    papers = ["", "below 0.1", *["falls fast"] * (len(shares) - 3), "of the order of 0.001"]
+    papers = ["", "below 0.1", *["falls fast"] * (len(shares) - 4), *["of the order of 0.001"] * 2]
     rows = []
     for (case, values), paper in zip(shares.items(), papers, strict=True):
         spread = f" ± {half_width(values):.2g}" if len(values) > 1 else ""

@@ -44,13 +44,17 @@ def local_wins_on_noise(
     return dict(zip(counts, np.transpose(shares), strict=True))
 
 
-def local_wins_in_vgg8(images: np.ndarray, trials: int = 5, seed: int = 0) -> np.ndarray:
+def local_wins_in_vgg8(
+    images: np.ndarray, trials: int = 5, seed: int = 0, batch_norm: bool = True
+) -> np.ndarray:
     """Return each trial's share of VGG8's 512 outputs where five 2x2 poolings beat one of 32x32.
 
     Args:
         images: (samples, 32, 32, channels), scaled as the network should see them.
         trials: How many times the five Gaussian convolutions are drawn.
         seed: Draws them.
+        batch_norm: Whether each convolution's outputs are standardized over 32 images, as in a
+            VGG8 at the start of training. Without it, each early pooling raises all later values.
     """
     if np.ndim(images) != 4 or np.shape(images)[1:3] != (32, 32) or not len(images):
         raise ValueError(f"`images` must be (samples, 32, 32, channels). Received: {images.shape}")
@@ -58,17 +62,24 @@ def local_wins_in_vgg8(images: np.ndarray, trials: int = 5, seed: int = 0) -> np
     batches = np.split(images, range(_BATCH_SIZE, len(images), _BATCH_SIZE))
     for _ in range(_arguments.positive_int("trials", trials)):
         filters = _filters(rng, [images.shape[-1], *_VGG8_FILTERS])
-        found = [share_of_local_wins(x.astype("float32"), filters, [5])[0] for x in batches]
+        found = [
+            share_of_local_wins(x.astype("float32"), filters, [5], batch_norm)[0] for x in batches
+        ]
         shares.append(np.average(found, weights=list(map(len, batches))))
     return np.array(shares)
 
 
-def share_of_local_wins(x: Tensor, filters: Sequence[Tensor], counts: Sequence[int]) -> list[float]:
+def share_of_local_wins(
+    x: Tensor, filters: Sequence[Tensor], counts: Sequence[int], batch_norm: bool = False
+) -> list[float]:
     """Return the share of outputs that are larger with n local poolings, for n in `counts`."""
 
     def run(x: Tensor, poolings: int) -> Tensor:
         for i, kernel in enumerate(filters):
-            x = tf.nn.relu(tf.nn.conv2d(x, kernel, 1, "SAME"))
+            x = tf.nn.conv2d(x, kernel, 1, "SAME")
+            if batch_norm:
+                x = tf.nn.batch_normalization(x, *tf.nn.moments(x, [0, 1, 2]), None, None, 1e-5)
+            x = tf.nn.relu(x)
             x = tf.nn.max_pool2d(x, 2, 2, "VALID") if i < poolings else x
         return x
 

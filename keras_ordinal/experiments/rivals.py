@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from keras_ordinal._types import Shape, Tensor
-from keras_ordinal.conversion.replacement import InexactError, replacement
+from keras_ordinal.conversion.replacement import replacement
 from keras_ordinal.layers.base import split_shape
 from keras_ordinal.ops.pooling import make_window
 from keras_ordinal.ops.regions import Regions
@@ -162,5 +162,5 @@ def stand_in(rival: str, layer: keras.Layer, x: keras.KerasTensor, is_masked: bo
     """Like `replacement`, for a rival, so that it takes the places of the ordinal layers."""
     _, options, kernel_shape = replacement(layer, x, is_masked)
     if is_masked and "keepdims" in options:
-        raise InexactError("the rivals take no mask")
+        raise ValueError(f"Layer '{layer.name}' gets a mask, which the rivals can't honour.")
     return RIVALS[rival], {key: options[key] for key in _GEOMETRY if key in options}, kernel_shape

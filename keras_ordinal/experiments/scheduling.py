@@ -52,15 +52,15 @@ def complete(
         for seed, lacking in missing.items():
             bar.update(task, description=f"{title} seed {seed}".strip())
             advance = functools.partial(bar.advance, task)
-            for arm, result, model in experiment.run(lacking, seed, advance) if lacking else ():
+            for arm, result in experiment.run(lacking, seed, advance) if lacking else ():
                 if keep and (arm, seed) == ("ordinal", seeds[0]):
-                    kept = _keep(model, experiment, store.model_path(seed) if store else None)
+                    kept = _keep(experiment, store.model_path(seed) if store else None)
                 record(arm, result)
-                del model
     return runs, kept
 
 
-def _keep(model: keras.Model, experiment: Experiment, path: Path | None) -> keras.Model:
+def _keep(experiment: Experiment, path: Path | None) -> keras.Model:
+    model = experiment.take_model("ordinal")
     # The study's schedule has run down to 0, and would silently stop any further training.
     rate = experiment.setup.recipe.update.learning_rate
     model.compile(keras.optimizers.Adam(min(rate, 1e-3)), experiment.setup.task.loss)

@@ -26,7 +26,7 @@ class Store:
     """Holds the runs of one set of settings, and refuses any other's."""
 
     def __init__(self, folder: str | os.PathLike, settings: dict[str, Any]) -> None:
-        self.folder, self.settings = Path(folder), json.loads(json.dumps(settings))
+        self.folder, self.settings = Path(folder), settings
 
     @classmethod
     def open(cls, folder: str | os.PathLike) -> "Store":

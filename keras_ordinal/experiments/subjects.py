@@ -34,6 +34,7 @@ class Subject(abc.ABC):
     input_shape: Shape | None  # what the data must fit; its sizes may be None
     pooling: str | None = None
     trained: keras.Model | None = None  # the weights to fine-tune
+    is_alike_under_all_seeds = True  # apart from the values of its variables
 
     @abc.abstractmethod
     def classic(self, data: Data, seed: int) -> keras.Model: ...
@@ -51,17 +52,12 @@ class Subject(abc.ABC):
             return classic
         if arm == "ordinal":
             return convert(classic, input_shape=_sizes_to_fix(classic, data))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # The ordinal arm has given them already.
-            places = {layer.name for layer in ordinal_layers(self.arm("ordinal", data, seed))}
-        chosen = [p for p in walk(classic) if is_classic_pooling(p) and p.name in places]
         replace = functools.partial(rivals.stand_in, arm)
-        rival = rebuild(classic, chosen, _sizes_to_fix(classic, data), replace)
-        if rival.left or not rival.replaced:
-            raise ValueError(
-                f"Can't put {arm} pooling in '{self.name}': {rival.left or 'no place'}"
-            )
-        return rival.model
+        places = self._ordinal_places(classic, data)
+        return rebuild(classic, places, _sizes_to_fix(classic, data), replace).model
+
+    def _ordinal_places(self, classic: keras.Model, data: Data) -> list[keras.Layer]:
+        return list(filter(is_classic_pooling, walk(classic)))
 
 
 class Built(Subject):
@@ -74,6 +70,7 @@ class Built(Subject):
         function = getattr(builder, "func", builder)
         own = [r for b, r in CATALOG.values() if getattr(b, "func", b) is function]
         self.is_ours, self.recipe = bool(own), own[0] if own else recipes.FROM_SCRATCH
+        self.is_alike_under_all_seeds = self.is_ours
         self.parameters = inspect.signature(builder).parameters
         if "pooling" in self.parameters:
             default = self.options.pop("pooling", self.parameters["pooling"].default)
@@ -85,7 +82,7 @@ class Built(Subject):
             self.input_shape = (None,) * len(shape) if isinstance(shape, tuple) else None
         else:
             # Any number of classes shows the input's shape.
-            probe = self._call(classes=2, pooling=self.pooling)
+            probe = self._call(classes=2, ordinal=False, pooling=self.pooling)
             self.input_shape = _input_shape(probe) if probe.built else None
 
     def classic(self, data: Data, seed: int, **changes: Any) -> keras.Model:
@@ -117,6 +114,12 @@ class Built(Subject):
         if self.name in CATALOG and self.builder is CATALOG[self.name][0]:
             return self.options  # Unlike a config, these are the same in every Keras release.
         return _fingerprint(self.classic(data, 0))
+
+    def _ordinal_places(self, classic: keras.Model, data: Data) -> list[keras.Layer]:
+        if not self.is_ours:
+            return super()._ordinal_places(classic, data)
+        twin = self.classic(data, 0, ordinal=True)
+        return [classic.get_layer(layer.name) for layer in ordinal_layers(twin)]
 
     def _call(self, **offered: Any) -> keras.Model:
         taken = {key: value for key, value in offered.items() if key in self.parameters}

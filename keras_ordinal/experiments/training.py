@@ -1,5 +1,6 @@
 """Training models side by side on the same batches."""
 
+import functools
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -36,20 +37,31 @@ class Learner:
 
     def __init__(self, model: keras.Model, setup: Setup) -> None:
         self.model, self.setup = model, setup
+        self._dtype = "uint8" if setup.data.train.dtype == "uint8" else "float32"
+        self._state = list(model.variables)
+        model.compile(setup.recipe.optimizer(model, setup.steps), setup.task.loss)
+        model.optimizer.build(model.trainable_variables)
+        self._counters = {id(v): v.numpy() for v in model.optimizer.variables if not v.shape}
+        self._begin()
+
+    def restart(self, twin: keras.Model) -> None:
+        """Become a new learner for `twin`, which differs only in its variables' values."""
+        for own, new in zip(self._state, twin.variables, strict=True):
+            own.assign(new)
+        for variable in self.model.optimizer.variables:
+            variable.assign(self._counters.get(id(variable), tf.zeros_like(variable)))
+        self.model.reset_metrics()
+        self._begin()
+
+    def _begin(self) -> None:
         self.history: dict[str, list[float]] = {"loss": [], "val_loss": [], "val_error": []}
         self.durations: list[float] = []
-        self._dtype = "uint8" if setup.data.train.dtype == "uint8" else "float32"
-        self._start = templates.kernels(model)
-        model.compile(setup.recipe.optimizer(model, setup.steps), setup.task.loss)
-        self._step = self._trace(self._train_step, tf.TensorSpec([2], "int64"))
-        self._score = self._trace(self._score_batch)
+        self._start = templates.kernels(self.model)
 
     def step(self, x: Tensor, labels: Tensor, key: np.ndarray) -> float:
         """Train on one batch, and return the epoch's mean loss so far."""
-        if not self.model.optimizer.built:
-            self.model.optimizer.build(self.model.trainable_variables)
         start = time.perf_counter()
-        self._loss = float(self._step(self._cast(x), labels, key))
+        self._loss = float(self._step(*self._tensors(x, labels), tf.constant(key)))
         self.durations.append(time.perf_counter() - start)
         self._require_finite(self._loss)
         return self._loss
@@ -60,7 +72,7 @@ class Learner:
         self.test()
 
     def test(self) -> None:
-        scores = self.setup.data.test.score(lambda x, y: self._score(self._cast(x), y))
+        scores = self.setup.data.test.score(lambda x, y: self._score(*self._tensors(x, y)))
         self._ranks, self._losses = scores[:, 0].astype("int32"), scores[:, 1]
         self._require_finite(self._losses.mean())
         self.history["val_loss"].append(float(self._losses.mean()))
@@ -76,6 +88,14 @@ class Learner:
         scores = (self.setup.data.test.labels, self._ranks, self._losses)
         return Run(seed, self.history, self.model.count_params(), seconds, moved, kernels, *scores)
 
+    @functools.cached_property
+    def _step(self) -> Callable:
+        return self._trace(self._train_step, tf.TensorSpec([2], "int64"))
+
+    @functools.cached_property
+    def _score(self) -> Callable:
+        return self._trace(self._score_batch)
+
     def _train_step(self, x: Tensor, labels: Tensor, key: Tensor) -> Tensor:
         recipe = self.setup.recipe
         x = preprocessing.scale(x, recipe.scaling)
@@ -88,10 +108,11 @@ class Learner:
 
     def _trace(self, function: Callable, *more: tf.TensorSpec) -> Callable:
         x = tf.TensorSpec((None, *self.setup.data.train.shape), self._dtype)
-        return tf.function(function, [x, tf.TensorSpec([None], "int32"), *more])
+        # Concrete, or TensorFlow would warn that one graph for each model is needless retracing.
+        return tf.function(function).get_concrete_function(x, tf.TensorSpec([None], "int32"), *more)
 
-    def _cast(self, x: Tensor) -> Tensor:
-        return np.asarray(x, self._dtype)
+    def _tensors(self, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        return tf.constant(np.asarray(x, self._dtype)), tf.constant(labels)
 
     def _require_finite(self, loss: float) -> None:
         if not np.isfinite(loss):
@@ -102,10 +123,9 @@ class Learner:
 
 
 def train(
-    models: Mapping[str, keras.Model], setup: Setup, seed: int, on_step: Callable[[], None]
+    learners: Mapping[str, Learner], setup: Setup, seed: int, on_step: Callable[[], None]
 ) -> dict[str, Run]:
-    """Train each model on batches whose order and augmentation depend on `seed` alone."""
-    learners = {arm: Learner(model, setup) for arm, model in models.items()}
+    """Train each learner on batches whose order and augmentation depend on `seed` alone."""
     for epoch in range(setup.recipe.epochs):
         batches = setup.data.train.batches(setup.recipe.batch_size, (seed, epoch))
         for step, (x, labels) in enumerate(batches):
@@ -116,9 +136,3 @@ def train(
         for learner in learners.values():
             learner.end_epoch()
     return {arm: learner.result(seed) for arm, learner in learners.items()}
-
-
-def evaluate(model: keras.Model, setup: Setup) -> Run:
-    learner = Learner(model, setup)
-    learner.test()
-    return learner.result(seed=0)

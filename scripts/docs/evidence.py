@@ -6,7 +6,7 @@ import numpy as np
 
 from keras_ordinal.experiments import explanation, tables
 from keras_ordinal.experiments.catalog import CATALOG
-from keras_ordinal.experiments.studies import STUDIES
+from keras_ordinal.experiments.studies import STUDIES, Cell
 from scripts.docs import RESULTS
 
 PAPERS = RESULTS / "papers"
@@ -38,7 +38,9 @@ def against_the_paper(study):
             name = " ".join(word for word in cell.words if word != cell.data)
             error = 100 * np.mean([run.test_error for run in comparison.runs["ordinal"]])
             interval, gain = comparison.difference().interval, cell.paper[1] - cell.paper[0]
-            above += [f"{name} ({error:.2f} against {cell.paper[1]:.2f})"] * int(error > cell.paper[1])
+            above += [f"{name} ({error:.2f} against {cell.paper[1]:.2f})"] * int(
+                error > cell.paper[1]
+            )
             apart += [name] * bool(interval and not interval[0] <= gain / 100 <= interval[1])
     return (
         f"- Our ordinal error is above the paper's for: {'; '.join(above) or 'no row that ran'}.\n"
@@ -47,19 +49,15 @@ def against_the_paper(study):
 
 
 def headline():
-    found = {(cell.model, cell.pooling): comparison for cell, comparison in results("table1")}
-    rows = []
-    for model in dict.fromkeys(model for model, _ in found):
-        average, largest = found[model, "average"], found[model, "max"]
-        means = [
-            f"{np.mean([run.test_error for run in comparison.runs[arm]]):.2%}"
-            for comparison in (average, largest)
-            for arm in ("classic", "ordinal")
-        ]
-        gap = largest.difference()
-        rows.append([model, gap.seeds, *means, gap.text()])
-    header = ["MNIST test error", "seeds", "average", "ordinal from it", "max", "ordinal from it"]
-    return tables.markdown([*header, "gap to max, points (95% interval)"], rows)
+    cell = Cell("baseline2", "mnist", "average", arms=("classic", "max", "ordinal"))
+    comparison, rows = tables.read(cell, PAPERS / cell.folder(10)), []
+    for arm, runs in comparison.runs.items():
+        gap = comparison.difference(arm)
+        against = [gap.text(), f"{gap.wins} of {gap.seeds}"] if arm != "ordinal" else ["", ""]
+        error = np.mean([run.test_error for run in runs])
+        rows.append([comparison.label(arm), f"{error:.2%}", f"{runs[0].parameters:,}", *against])
+    header = ["pooling", "test error", "parameters", "ordinal minus this, in points (95% interval)"]
+    return tables.markdown([*header, "seeds that ordinal won"], rows)
 
 
 def routes():

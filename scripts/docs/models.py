@@ -28,7 +28,13 @@ def catalog():
         recipe_name = next(key for key, value in RECIPES.items() if value is recipe)
         accuracy = " → ".join(f"{100 - error:.4g}" for error in errors)
         rows.append([f"`{name}`", f"{classic:,}", f"{ordinal - classic:,}", recipe_name, accuracy])
-    header = ["name", "trainable parameters", "ordinal adds", "recipe", "**the paper's** accuracy, %"]
+    header = [
+        "name",
+        "trainable parameters",
+        "ordinal adds",
+        "recipe",
+        "**the paper's** accuracy, %",
+    ]
     return markdown(header, rows)
 
 

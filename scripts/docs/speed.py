@@ -38,7 +38,12 @@ def targets(most=None):
 
     def at_most(measure, values, goal, unit="×"):
         span = " to ".join(dict.fromkeys(f"{f(values):.3g}" for f in (min, max)))
-        return [measure, f"at most {goal}{unit}", span + unit, "yes" if max(values) <= goal else "**no**"]
+        return [
+            measure,
+            f"at most {goal}{unit}",
+            span + unit,
+            "yes" if max(values) <= goal else "**no**",
+        ]
 
     def gain(suite):
         return geometric_mean(ratio(row, "published", "ours") for row in rows(suite))
@@ -55,10 +60,16 @@ def targets(most=None):
         at_least("windows: faster than the published method", gain("windows"), 15),
         at_least("global pooling: faster than the published method", gain("global"), 5),
         *(
-            at_most(f"a step of `{m}` against max pooling", [ratio(r, "ours", "max", m) for r in rows("models")], 1.25)
+            at_most(
+                f"a step of `{m}` against max pooling",
+                [ratio(r, "ours", "max", m) for r in rows("models")],
+                1.25,
+            )
             for m in ("fit", "predict")
         ),
-        at_most("a 2×2 layer against `MaxPooling2D`", [ratio(rows("windows")[0], "ours", "max")], 2),
+        at_most(
+            "a 2×2 layer against `MaxPooling2D`", [ratio(rows("windows")[0], "ours", "max")], 2
+        ),
         at_most("global pooling on 10× the cells", [large / small], 16),
         at_most("peak extra memory of windows, against the input", memory, 3),
         at_most("first call of a window", [row["first_call_s"] for row in windows], 3, " s"),
@@ -85,7 +96,12 @@ def layers(backend, *suites):
         ]
         for row in found
     ]
-    header = ["input, window", "ms", *(f"× faster than {rival}" for rival in rivals), "× max pooling"]
+    header = [
+        "input, window",
+        "ms",
+        *(f"× faster than {rival}" for rival in rivals),
+        "× max pooling",
+    ]
     return markdown(header, table)
 
 
@@ -94,7 +110,10 @@ def against_max(row, key, form=".2f"):
 
 
 def models():
-    table = [[row["case"], against_max(row, "fit"), against_max(row, "predict")] for row in rows("models")]
+    table = [
+        [row["case"], against_max(row, "fit"), against_max(row, "predict")]
+        for row in rows("models")
+    ]
     return markdown(["model", "`fit`, ms: ours / max", "`predict`, ms: ours / max"], table)
 
 
@@ -105,7 +124,12 @@ def memory():
 
 def exports():
     table = [
-        [row["case"], row["format"], against_max(row, "bytes", ","), against_max(row, "forward", ".3f")]
+        [
+            row["case"],
+            row["format"],
+            against_max(row, "bytes", ","),
+            against_max(row, "forward", ".3f"),
+        ]
         for row in rows("exports")
     ]
     return markdown(["model or layer", "format", "bytes: ours / max", "ms: ours / max"], table)

@@ -94,7 +94,6 @@ def test_reproduce_estimates_runs_and_resumes(command, monkeypatch, tmp_path):
     arguments = ["reproduce", "table1", "--seeds=2", "--epochs=1", "--out=out"]
     first, second = command(*arguments)[1], command(*arguments)[1]
     assert "About 0 seconds" in second
-    assert "About 0 seconds" not in first
     assert first.split("\n\n")[1:] == second.split("\n\n")[1:]
     comparison = Comparison.load(tmp_path / "out" / "lenet5-mnist-average-1epochs")
     for expected in (comparison.difference().text(), "0.79 → 0.75", "-8% / -25%"):

@@ -46,6 +46,7 @@ def test_local_wins_against_numpy():
 
 
 def test_vgg8_has_512_outputs_an_image():
-    (share,) = ko.experiments.local_wins_in_vgg8(normal(2, 32, 32, 3), trials=1)
-    assert share < 0.1
+    images = normal(2, 32, 32, 3)
+    normed, share = (ko.experiments.local_wins_in_vgg8(images, 1, 0, b)[0] for b in (True, False))
+    assert normed < share < 1
     assert (1024 * share).is_integer()

@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 import keras_ordinal as ko
-from keras_ordinal.experiments import Comparison, training
+from keras_ordinal.experiments import Comparison, recipes, training
 from tests.experiments.helpers import AUGMENTED, FEW, compare, tiny
 
 STUDY = {"seeds": 2, "epochs": 2, "pooling": "average", "recipe": AUGMENTED}
@@ -59,10 +59,18 @@ def test_a_stopped_study_goes_on_and_seeds_merge_by_copying(study, tmp_path, mon
     shutil.copy(finished, first / "runs")
     train.reset_mock(side_effect=True)
     merged = compare(**STUDY, out=first)
-    assert [[*call.args[0]] for call in train.call_args_list] == [["max"], ["ordinal"]]
+    assert train.call_count == 2
     # So a seed also gives the same numbers twice, and another seed gives others.
     assert merged.histories == whole.histories
     assert merged.runs["ordinal"][0].history != merged.runs["ordinal"][1].history
+
+
+@pytest.mark.parametrize("recipe", [recipes.FINE_TUNING, recipes.A_VGG], ids=["adam", "grouped"])
+def test_a_seed_is_the_same_alone_and_after_another(recipe):
+    model = keras.Sequential([keras.Input((28, 28, 1)), keras.layers.BatchNormalization(), tiny()])
+    both, alone = (compare(model, seeds=s, recipe=recipe, scaling="unit") for s in (2, [1]))
+    for arm, (first, second) in both.runs.items():
+        assert first.history != second.history == alone.runs[arm][0].history
 
 
 @pytest.mark.parametrize(

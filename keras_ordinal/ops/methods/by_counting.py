@@ -9,31 +9,29 @@ from keras_ordinal._types import Tensor
 from keras_ordinal.ops.methods.base import Method
 from keras_ordinal.ops.xla import bitcast, materialize
 
-_CHANNEL_BLOCK = 32
+_CHANNEL_BLOCK = 64
 # A loop over more cells than this is no longer vectorized.
 _CELLS_PER_LOOP = 100
 
 
 class ByCounting(Method):
-    """Compare all cells with each cell in turn: quadratic work, but in one vectorized loop."""
+    """Compare each cell with all the others: quadratic work, but in one vectorized loop."""
 
     def rank(self, x: Tensor) -> list[Tensor]:
         regions, length = self.regions, self.regions.length
         keys = _as_integers(regions.stack(regions.fill(x, -math.inf)))
         # A region's cells are read many times over. Rows far apart would evict each other.
-        block = _CHANNEL_BLOCK if regions.channels % _CHANNEL_BLOCK == 0 else regions.channels
-        blocks = regions.channels // block
+        block = math.gcd(regions.channels, _CHANNEL_BLOCK)
+        blocks, size = regions.channels // block, length * block
         keys = ops.swapaxes(ops.reshape(keys, (-1, length, blocks, block)), 1, 2)
-        keys = materialize(ops.reshape(keys, (-1, length, block)))
-        # For integers, a >= b is a + 1 > b: one kind of comparison also settles ties.
-        bonus = ops.convert_to_tensor(-np.tri(length, k=-1).T, keys.dtype)
-        ranks = length - 1
-        for start in range(0, length, _CELLS_PER_LOOP):
-            beaten = sum(
-                ops.cast(keys - bonus[:, j : j + 1] > keys[:, j : j + 1], "int32")
-                for j in range(start, min(start + _CELLS_PER_LOOP, length))
-            )
-            ranks = materialize(ranks - beaten)
+        # The cells twice over, so that each step round the ring is one contiguous slice. Past its
+        # seam come the earlier cells, which win ties: for integers, a > b is a >= b + 1.
+        ring = ops.reshape(keys, (-1, 1, size)) + ops.convert_to_tensor([[0], [1]], keys.dtype)
+        ring = materialize(ops.reshape(ring, (-1, 2 * size)))
+        own, steps, ranks = ring[:, :size], range(block, size, block), length - 1
+        for start in range(0, len(steps), _CELLS_PER_LOOP):
+            others = (ring[:, i : i + size] for i in steps[start : start + _CELLS_PER_LOOP])
+            ranks = materialize(ranks - sum(ops.cast(own >= other, "int32") for other in others))
         ranks = ops.swapaxes(ops.reshape(ranks, (-1, blocks, length, block)), 1, 2)
         return [ops.reshape(ranks, (-1, *regions.outputs, length, regions.channels))]
 

@@ -30,7 +30,7 @@ def with_fast_gradient(
             # The next order's graph can reach only tensors of this one's.
             own_mask = None if mask is None else tf.identity(mask)
             inputs = [tf.identity(x), tf.identity(weights), tf.convert_to_tensor(dy)]
-            if _is_in_forward_mode(*inputs):
+            if _is_being_saved() or _is_in_forward_mode(*inputs):
                 return plain_gradients(inputs[0], own_mask, *inputs[1:])
 
             @tf.custom_gradient
@@ -60,6 +60,14 @@ def pull_back(function: Callable, sources: list[Tensor], dy: Tensor) -> list[Ten
         sources = [tf.identity(source) for source in sources]
         gradients = tf.gradients(function(*sources), sources, dy)
     return [tf.convert_to_tensor(gradient) for gradient in gradients]
+
+
+def _is_being_saved() -> bool:
+    """Whether this gradient is being traced for a SavedModel, which names that graph so.
+
+    It can't hold a custom gradient's own custom gradient, and would warn each time it loads.
+    """
+    return getattr(tf.compat.v1.get_default_graph(), "name", "") == "internal_grad_fn"
 
 
 def _is_in_forward_mode(*inputs: Tensor) -> bool:
