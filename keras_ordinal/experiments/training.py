@@ -41,7 +41,7 @@ class Learner:
         self._state = list(model.variables)
         model.compile(setup.recipe.optimizer(model, setup.steps), setup.task.loss)
         model.optimizer.build(model.trainable_variables)
-        self._counters = {id(v): v.numpy() for v in model.optimizer.variables if not v.shape}
+        self._counters = {id(v): v.numpy() for v in model.optimizer.variables if v.ndim == 0}
         self._begin()
 
     def restart(self, twin: keras.Model) -> None:

@@ -38,7 +38,8 @@ def entry(path):
     ]
     summary, _, details = inspect.getdoc(value).partition("\n\n")
     body = f"\n\n```text\n{details}\n```" if details else ""
-    return f"### `ko.{path}`\n\n`{path.rpartition('.')[2]}{inspect.Signature(bare)}`\n\n{summary}{body}"
+    call = f"{path.rpartition('.')[2]}{inspect.Signature(bare)}"
+    return f"### `ko.{path}`\n\n`{call}`\n\n{summary}{body}"
 
 
 def reference():

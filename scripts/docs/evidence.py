@@ -42,9 +42,10 @@ def against_the_paper(study):
                 error > cell.paper[1]
             )
             apart += [name] * bool(interval and not interval[0] <= gain / 100 <= interval[1])
+    higher, outside = ("; ".join(names) or "no row that ran" for names in (above, apart))
     return (
-        f"- Our ordinal error is above the paper's for: {'; '.join(above) or 'no row that ran'}.\n"
-        f"- The paper's difference lies outside our interval for: {'; '.join(apart) or 'no row that ran'}."
+        f"- Our ordinal error is above the paper's for: {higher}.\n"
+        f"- The paper's difference lies outside our interval for: {outside}."
     )
 
 

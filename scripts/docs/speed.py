@@ -106,7 +106,8 @@ def layers(backend, *suites):
 
 
 def against_max(row, key, form=".2f"):
-    return f"{row[key]['ours']:{form}} / {row[key]['max']:{form}} = {ratio(row, 'ours', 'max', key):.2f}"
+    ours, theirs = row[key]["ours"], row[key]["max"]
+    return f"{ours:{form}} / {theirs:{form}} = {ours / theirs:.2f}"
 
 
 def models():
