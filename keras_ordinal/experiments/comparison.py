@@ -45,6 +45,9 @@ class Comparison:
         seeds = sorted(set.intersection(*({*runs[a]} for a in ("classic", "ordinal") if a in runs)))
         arms = [arm for arm in ARMS[1:] if runs.get(arm, {}).keys() >= {*seeds}]
         paired = {arm: [runs[arm][seed] for seed in seeds] for arm in arms}
+        if short := [arm for arm in ARMS[1:] if arm in runs and arm not in arms]:
+            note = f"Left out for lack of some seeds: {', '.join(short)}. Run seeds {seeds} to add."
+            more["notes"] = [*more.get("notes", ()), note]
         return cls(settings, paired, untouched=runs.get("untouched", {}).get(0), **more)
 
     @classmethod

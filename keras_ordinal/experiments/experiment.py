@@ -11,14 +11,13 @@ from dataclasses import asdict, replace
 import keras
 import numpy as np
 
-from keras_ordinal.experiments import preprocessing, training
+from keras_ordinal.experiments import preprocessing, scaling_choice, training
 from keras_ordinal.experiments.data import Data
-from keras_ordinal.experiments.preprocessing import SCALINGS
 from keras_ordinal.experiments.recipes import Recipe
 from keras_ordinal.experiments.runs import Run
 from keras_ordinal.experiments.subjects import Subject
-from keras_ordinal.experiments.task import Task
-from keras_ordinal.traversal import ordinal_layers, walk
+from keras_ordinal.experiments.task import Task, predict
+from keras_ordinal.traversal import ordinal_layers
 
 _PROBE_SAMPLES = 64
 
@@ -35,26 +34,22 @@ class Experiment:
         self._learners: dict[str, training.Learner] = {}
         _require_fit(subject, data, recipe)
         classic = subject.arm("classic", data, 0)
-        x, labels = next(iter(data.train.batches(_PROBE_SAMPLES, (0, 0))))
-        chosen = scaling or (recipe.scaling if data.is_pixels else "raw")
-        if not preprocessing.suits(chosen, data.train.shape[-1]):
-            if scaling:
-                raise ValueError(
-                    f"Scaling '{scaling}' needs RGB images. These are {data.train.shape}."
-                )
-            chosen = "signed"
+        x, labels = map(np.asarray, next(iter(data.train.batches(_PROBE_SAMPLES, (0, 0)))))
+        chosen = scaling_choice.choose(scaling, recipe.scaling, data, x)
         inputs = preprocessing.scale(x[:4], chosen)
         task = Task.of(classic, subject.loss(classic), inputs, data)
-        if data.is_pixels and not scaling and (subject.trained or _scales_itself(classic)):
-            raise ValueError(_ask_for_scaling(subject, classic, task, x, labels))
+        if data.is_pixels and not scaling:
+            scaling_choice.require_no_guess(subject, classic, task, x, labels)
         with warnings.catch_warnings(record=True) as caught:
             warnings.filterwarnings("always", "Left ")
             _require_twins(classic, subject.arm("ordinal", data, 0), inputs)
         self.notes = [*data.notes, *(str(w.message) for w in caught if "Left " in str(w.message))]
-        if data.class_names and subject.trained:
+        if data.class_names:
             names = ", ".join(data.class_names[:10]) + ", ..." * (len(data.class_names) > 10)
-            self.notes.append(f"The model's outputs were taken to be, in order: {names}.")
-        recipe = replace(recipe, scaling=chosen)
+            self.notes.append(f"The classes, in the order of the model's outputs: {names}.")
+        recipe = replace(
+            recipe, scaling=chosen, batch_size=data.train.batch_size or recipe.batch_size
+        )
         self.setup = training.Setup(data, task, recipe)
         settings = {
             "model": {"name": subject.name, "identity": subject.identity(data)},
@@ -99,8 +94,9 @@ class Experiment:
     def _learner(self, arm: str, seed: int) -> training.Learner:
         model = self.build(arm, seed)
         # TensorFlow never frees a graph that has a custom gradient, so seeds share one graph.
-        if arm in self._learners and self.subject.is_alike_under_all_seeds:
-            self._learners[arm].restart(model)
+        earlier = self._learners.get(arm)
+        if earlier and self.subject.is_alike_under_all_seeds and earlier.can_restart:
+            earlier.restart(model)
         else:
             self._learners[arm] = training.Learner(model, self.setup)
         gc.collect()  # Models hold cycles, and may be large.
@@ -139,32 +135,10 @@ def _require_fit(subject: Subject, data: Data, recipe: Recipe) -> None:
         )
 
 
-def _scales_itself(model: keras.Model) -> bool:
-    scalers = (keras.layers.Rescaling, keras.layers.Normalization)
-    return any(isinstance(layer, scalers) for layer in walk(model))
-
-
-def _ask_for_scaling(
-    subject: Subject, model: keras.Model, task: Task, x: np.ndarray, labels: np.ndarray
-) -> str:
-    options = []
-    for name, (meaning, _) in SCALINGS.items():
-        if preprocessing.suits(name, x.shape[-1]):
-            scores = task.score(np.asarray(labels), model(preprocessing.scale(x, name))).numpy()
-            options.append(
-                f"{name} ({meaning}{f'; loss {scores[:, 1].mean():.3g}' * bool(subject.trained)})"
-            )
-    measured = f" The losses are its own on {len(x)} training samples." * bool(subject.trained)
-    return (
-        f"Say how '{subject.name}' wants pixels from 0 to 255 scaled, with `scaling` (--scaling): "
-        f"{', '.join(options)}.{measured}"
-    )
-
-
 def _require_twins(classic: keras.Model, ordinal: keras.Model, inputs: np.ndarray) -> None:
     if not any(layer.trainable_weights for layer in ordinal_layers(ordinal)):
         raise ValueError(f"The ordinal form of '{classic.name}' has no pooling that can train.")
-    first, second = (np.asarray(model(inputs), "float32") for model in (classic, ordinal))
+    first, second = (predict(model, inputs) for model in (classic, ordinal))
     # Loose enough for half precision, and for a rounding that a quantizer blows up.
     if np.median(np.abs(first - second)) > 0.02 * np.abs(first).mean():
         raise ValueError(

@@ -53,8 +53,8 @@ def compare(
         epochs: Defaults to the recipe's.
         pooling: The classic arm's pooling and the ordinal arm's start, for a name or a function.
         scaling: What the model wants of pixels from 0 to 255: `"raw"`, `"unit"` (0 to 1),
-            `"signed"` (-1 to 1), `"imagenet"` or `"caffe"`. A trained model needs it. For others
-            it defaults to the recipe's. Inputs that aren't pixels stay as given.
+            `"signed"` (-1 to 1), `"imagenet"` or `"caffe"`. A model or a file needs it. For
+            others it defaults to the recipe's. Other inputs stay as given by default.
         learning_rate: Defaults to the recipe's.
         batch_size: Defaults to the recipe's. A batched pipeline keeps its own.
         image_size: The height and width for a folder or a tensorflow-datasets name. Defaults to

@@ -79,9 +79,7 @@ def _cautions(comparison: "Comparison", summary: dict[str, Any]) -> list[str]:
     if comparison.settings["data"]["held_out"]:
         seen = " The trained model may have seen them." if untouched else ""
         notes.append(f"The test samples are a fifth of the data, the same in every run.{seen}")
-    if untouched and untouched.test_error > 0.9 - np.bincount(untouched.labels).max() / len(
-        untouched.labels
-    ):
+    if untouched and untouched.test_error > 0.9 * _error_of_one_answer(untouched.labels):
         notes.append(
             "The untouched model does little better than one that always names the same class. "
             "Check the scaling and the order of the classes, or train from scratch."
@@ -89,6 +87,10 @@ def _cautions(comparison: "Comparison", summary: dict[str, Any]) -> list[str]:
     if max(summary["moved"].values()) < _BARELY_MOVED:
         notes.append("The kernels barely moved. More epochs or a higher rate would tell more.")
     return notes
+
+
+def _error_of_one_answer(labels: np.ndarray) -> float:
+    return 1 - np.bincount(labels).max() / len(labels)
 
 
 def _shape(weights: np.ndarray) -> str:

@@ -2,16 +2,15 @@
 
 import functools
 from collections.abc import Sequence
-from pathlib import Path
 
 import keras
 from rich.console import Console
 from rich.progress import Progress
 
 from keras_ordinal.experiments.experiment import Experiment
-from keras_ordinal.experiments.model_files import load_model
 from keras_ordinal.experiments.runs import Run
 from keras_ordinal.experiments.store import Runs, Store, atomically
+from keras_ordinal.experiments.training import compile_model
 
 
 def complete(
@@ -30,13 +29,18 @@ def complete(
         store.claim()
         runs = store.read()
         if keep and store.model_path(seeds[0]).exists():
-            kept = load_model(store.model_path(seeds[0]))
+            # Only the weights, since a model with code of its own can't be read from a file.
+            kept = experiment.build("ordinal", seeds[0])
+            kept.load_weights(store.model_path(seeds[0]))
+            _make_ready(kept, experiment)
     missing = {seed: [arm for arm in arms if seed not in runs.get(arm, ())] for seed in seeds}
     if keep and kept is None and "ordinal" not in missing[seeds[0]]:
         missing[seeds[0]].append("ordinal")
     if not experiment.data.train.is_repeatable:
         # Arms see the same batches only if they train together.
-        missing = {seed: list(arms) if lacking else [] for seed, lacking in missing.items()}
+        for seed in (seed for seed in seeds if missing[seed]):
+            stored = (arm for arm in runs if seed in runs[arm] and arm != "untouched")
+            missing[seed] = list(dict.fromkeys([*arms, *stored]))
 
     def record(arm: str, result: Run) -> None:
         runs.setdefault(arm, {})[result.seed] = result
@@ -54,18 +58,16 @@ def complete(
             advance = functools.partial(bar.advance, task)
             for arm, result in experiment.run(lacking, seed, advance) if lacking else ():
                 if keep and (arm, seed) == ("ordinal", seeds[0]):
-                    kept = _keep(experiment, store.model_path(seed) if store else None)
+                    kept = _make_ready(experiment.take_model(arm), experiment)
+                    if store:
+                        with atomically(store.model_path(seed)) as partial:
+                            kept.save(partial)
                 record(arm, result)
     return runs, kept
 
 
-def _keep(experiment: Experiment, path: Path | None) -> keras.Model:
-    model = experiment.take_model("ordinal")
+def _make_ready(model: keras.Model, experiment: Experiment) -> keras.Model:
     # The study's schedule has run down to 0, and would silently stop any further training.
-    rate = experiment.setup.recipe.update.learning_rate
-    model.compile(keras.optimizers.Adam(min(rate, 1e-3)), experiment.setup.task.loss)
-    model.optimizer.build(model.trainable_variables)
-    if path:
-        with atomically(path) as partial:
-            model.save(partial)
+    rate = min(experiment.setup.recipe.update.learning_rate, 1e-3)
+    compile_model(model, keras.optimizers.Adam(rate), experiment.setup.task)
     return model

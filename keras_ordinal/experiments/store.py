@@ -71,8 +71,8 @@ class Store:
         return self.folder / f"ordinal-seed{seed}.keras"
 
     def _require_own(self, settings: dict[str, Any], path: Path) -> None:
-        keys = sorted(settings.keys() | self.settings.keys())
-        if other := [key for key in keys if settings.get(key) != self.settings.get(key)]:
+        ours, theirs = map(_decisive, (self.settings, settings))
+        if other := [key for key in sorted(ours | theirs) if ours.get(key) != theirs.get(key)]:
             raise FileExistsError(
                 f"{path} holds results of other settings ({', '.join(other)}). Keep them in "
                 "another folder."
@@ -96,6 +96,14 @@ def atomically(path: Path) -> Iterator[Path]:
 def write_json(path: Path, value: Any) -> None:
     with atomically(path) as partial:
         partial.write_text(json.dumps(value, indent=1) + "\n")
+
+
+def _decisive(settings: dict[str, Any]) -> dict[str, Any]:
+    """Drop the names of files, which may differ between machines. Their contents are hashed."""
+    model = settings["model"]
+    is_hashed = isinstance(model["identity"], str)
+    nameless = {"data": settings["data"] | {"name": None}}
+    return settings | nameless | {"model": model["identity"] if is_hashed else model}
 
 
 def _settings_in(record: dict[str, Any]) -> dict[str, Any]:

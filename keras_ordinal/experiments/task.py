@@ -23,7 +23,7 @@ class Task:
     @classmethod
     def of(cls, model: keras.Model, loss: Any, inputs: Tensor, data: Data) -> "Task":
         """Use `loss`, or with None the cross-entropy that suits the outputs for `inputs`."""
-        output = np.asarray(model(inputs), "float32")
+        output = predict(model, inputs)
         units = output.shape[-1]
         # Indices made from folder names mean nothing unless every class is there.
         fits = max(units, 2) == data.classes if data.class_names else max(units, 2) >= data.classes
@@ -39,12 +39,19 @@ class Task:
         loss = keras.losses.get(keras.tree.flatten(loss)[0])
         name, is_stock = _name(loss).lower(), loss.__module__.startswith("keras.")
         is_signed = getattr(loss, "from_logits", False) or "hinge" in name
+        # Keras lets a sigmoid pass with `from_logits=True`.
+        is_signed &= _last_activation(model) is not keras.activations.sigmoid
         takes_indices = "sparse" in name if is_stock else not data.is_one_hot
         return cls(loss, units, takes_indices, 0.0 if is_signed else 0.5)
 
     def describe(self) -> dict[str, Any]:
         options = self.loss.get_config() if isinstance(self.loss, keras.Loss) else {}
-        plain = {k: v for k, v in options.items() if isinstance(v, bool | float) and v}
+        ignored = ("name", "axis", "dtype", "fn", "reduction")
+        plain = {
+            k: v
+            for k, v in options.items()
+            if k not in ignored and v is not None and v is not False
+        }
         return {"name": _name(self.loss), **plain}
 
     def targets(self, labels: Tensor) -> Tensor:
@@ -67,14 +74,24 @@ class Task:
         return tf.stack([ranks, tf.broadcast_to(losses, tf.shape(ranks))], axis=1)
 
 
+def predict(model: keras.Model, inputs: Tensor) -> np.ndarray:
+    # Augmentation layers take a missing `training` to mean True.
+    return np.asarray(keras.tree.flatten(model(inputs, training=False))[0], "float32")
+
+
 def _name(loss: Any) -> str:
     return getattr(loss, "__name__", type(loss).__name__)
 
 
+def _last_activation(layer: keras.Layer) -> Any:
+    while isinstance(layer, keras.Model):
+        layer = layer.layers[-1]
+    activation = getattr(layer, "activation", None)
+    # A linear layer with no weights only passes on what came before it.
+    return None if activation is keras.activations.linear and not layer.weights else activation
+
+
 def _gives_logits(model: keras.Model, output: np.ndarray) -> bool:
-    last = model
-    while isinstance(last, keras.Model):
-        last = last.layers[-1]
     # Logits may all happen to lie between 0 and 1, so the last layer has the first word.
-    is_linear = getattr(last, "activation", None) is keras.activations.linear
-    return (is_linear and bool(last.weights)) or output.min() < 0 or output.max() > 1
+    is_linear = _last_activation(model) is keras.activations.linear
+    return is_linear or output.min() < 0 or output.max() > 1

@@ -1,10 +1,12 @@
 """Training models side by side on the same batches."""
 
 import functools
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import keras
 import numpy as np
@@ -17,6 +19,7 @@ from keras_ordinal.experiments.data import Data
 from keras_ordinal.experiments.recipes import Recipe
 from keras_ordinal.experiments.runs import Run
 from keras_ordinal.experiments.task import Task
+from keras_ordinal.traversal import walk
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,14 @@ class Setup:
         return self.recipe.epochs * self.data.train.count_batches(self.recipe.batch_size)
 
 
+def compile_model(model: keras.Model, optimizer: keras.Optimizer, task: Task) -> None:
+    # Keras would look at the global policy only, which a loaded model doesn't bring along.
+    if any(layer.compute_dtype == "float16" for layer in walk(model)):
+        optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+    model.compile(optimizer, task.loss)
+    optimizer.build(model.trainable_variables)
+
+
 class Learner:
     """One model with a fresh optimizer, and the record of its run."""
 
@@ -39,10 +50,16 @@ class Learner:
         self.model, self.setup = model, setup
         self._dtype = "uint8" if setup.data.train.dtype == "uint8" else "float32"
         self._state = list(model.variables)
-        model.compile(setup.recipe.optimizer(model, setup.steps), setup.task.loss)
-        model.optimizer.build(model.trainable_variables)
+        compile_model(model, setup.recipe.optimizer(model, setup.steps), setup.task)
         self._counters = {id(v): v.numpy() for v in model.optimizer.variables if v.ndim == 0}
         self._begin()
+
+    @functools.cached_property
+    def can_restart(self) -> bool:
+        """False if a layer draws from `tf.random`, whose state hides in the graph."""
+        graph = self._step.graph.as_graph_def()
+        nodes = itertools.chain(graph.node, *(f.node_def for f in graph.library.function))
+        return not any("seed2" in node.attr for node in nodes)
 
     def restart(self, twin: keras.Model) -> None:
         """Become a new learner for `twin`, which differs only in its variables' values."""
@@ -89,7 +106,7 @@ class Learner:
         return Run(seed, self.history, self.model.count_params(), seconds, moved, kernels, *scores)
 
     @functools.cached_property
-    def _step(self) -> Callable:
+    def _step(self) -> Any:
         return self._trace(self._train_step, tf.TensorSpec([2], "int64"))
 
     @functools.cached_property

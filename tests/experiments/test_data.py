@@ -100,6 +100,20 @@ def test_bad_data(source, message):
         data.load(source)
 
 
+def test_pipelines_are_told_apart_and_a_leak_is_named():
+    loaded = data.load((PIPELINE.shuffle(200).batch(8), PIPELINE.take(30)))
+    other = data.load((PIPELINE.map(lambda x, y: (255 - x, y)), PIPELINE.take(30)))
+    assert (loaded.train.batch_size, other.notes) == (8, ())
+    assert loaded.train.fingerprint != other.train.fingerprint
+    assert "30 of the 30" in loaded.notes[0]
+
+
+def test_arrays_under_other_names_are_not_dropped(tmp_path):
+    np.savez(tmp_path / "d.npz", x_train=X, y_train=Y, x_val=X, y_val=Y)
+    with pytest.raises(ValueError, match=r"x_test.*x_val"):
+        data.load(tmp_path / "d.npz")
+
+
 def turned(image, path):
     exif = Image.Exif()
     exif[0x0112] = 6  # A viewer must turn it a quarter clockwise.
@@ -138,7 +152,11 @@ def test_a_messy_folder_gives_the_clean_arrays(streams, tmp_path, monkeypatch):
     names = ["Zebra", "café au lait", "two words"]
     train, test = (X[:33], np.arange(33) % 3), (X[40:52], np.arange(12) % 2 + 1)
     write(tmp_path / "Train", *train, names)
-    write(tmp_path / "TEST", *test, [unicodedata.normalize("NFD", name) for name in names])
+    write(
+        tmp_path / "TEST_set" / "TEST_set",
+        *test,
+        [unicodedata.normalize("NFD", name) for name in names],
+    )
     for clutter in [".DS_Store", "Zebra/._0.png", "Zebra/Thumbs.db", ".git/a.png", "Zebra/a.txt"]:
         (tmp_path / "Train" / clutter).parent.mkdir(exist_ok=True)
         (tmp_path / "Train" / clutter).write_text("no image")
@@ -153,6 +171,7 @@ def test_a_messy_folder_gives_the_clean_arrays(streams, tmp_path, monkeypatch):
 
 def test_a_flat_folder_is_split_and_fitted_to_the_model(tmp_path):
     write(tmp_path, X[:22], np.arange(22) % 2, ["bus", "train"])
+    (tmp_path / "keras-ordinal-results").mkdir()
     loaded = data.load(tmp_path, data.Wanted((12, 10, 3)))
     assert (loaded.class_names, loaded.is_held_out) == (("bus", "train"), True)
     assert drain(loaded.train)[0].shape == (18, 12, 10, 3)

@@ -3,8 +3,9 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
-from keras_ordinal.experiments import data, pairing, subjects
+from keras_ordinal.experiments import data, pairing, subjects, training
 from tests.experiments.helpers import FEW, compare, tiny
 
 losses = keras.losses
@@ -19,6 +20,7 @@ PARITY = tuple((x, y % 2) for x, y in FEW)
         (10, None, None, losses.SparseCategoricalCrossentropy(from_logits=True)),
         (10, "softmax", None, losses.SparseCategoricalCrossentropy()),
         (1, "sigmoid", "binary_crossentropy", None),
+        (1, "sigmoid", losses.BinaryCrossentropy(True), losses.BinaryCrossentropy()),
         (1, "sigmoid", None, losses.BinaryCrossentropy()),
         (1, None, None, losses.BinaryCrossentropy(from_logits=True)),
     ],
@@ -35,7 +37,7 @@ def test_the_untouched_score_uses_the_model_s_loss_and_output(
     guesses = output.argmax(1) if units > 1 else output[:, 0] > (0.5 if activation else 0)
     assert (run.ranks > 0).tolist() == (guesses != y).tolist()
     targets = y[:, None] if units == 1 else np.eye(10)[y] if loss else y
-    wanted = np.mean(losses.get(loss or expected_loss)(targets.astype("float32"), output))
+    wanted = np.mean(losses.get(expected_loss or loss)(targets.astype("float32"), output))
     assert run.losses.mean() == pytest.approx(wanted, rel=1e-4)
 
 
@@ -70,6 +72,41 @@ def test_from_scratch_draws_what_trains_and_keeps_the_rest():
 def test_scaling_is_never_guessed(dtype):
     with pytest.raises(ValueError, match=r"--scaling.*raw.*unit.*signed"):
         compare(tiny(), tuple((x.astype(dtype), y) for x, y in FEW))
+
+
+def test_a_builder_that_scales_inside_is_not_scaled_again():
+    def build():
+        image = keras.Input((28, 28, 1))
+        return keras.Model(image, tiny()(image / 127.5 - 1))
+
+    with pytest.raises(ValueError, match="--scaling"):
+        compare(build)
+    with pytest.raises(ValueError, match="run from 0 to 1"):
+        compare(tiny(), tuple((x / 255, y) for x, y in FEW), scaling="unit")
+
+
+class Noise(keras.layers.Layer):
+    def call(self, x, training=False):
+        return x + tf.random.normal(tf.shape(x), dtype=x.dtype) if training else x
+
+
+def test_a_model_with_augmentation_code_of_its_own_and_a_named_output_resumes(tmp_path):
+    image = keras.Input((28, 28, 1))
+    x = Noise()(keras.layers.RandomRotation(0.2)(keras.layers.Lambda(lambda x: x / 255)(image)))
+    model = keras.Model(image, {"digit": tiny()(x)})
+    whole = compare(model, scaling="raw", seeds=2, keep=True, out=tmp_path)
+    (tmp_path / "runs" / "ordinal-seed1.npz").unlink()
+    resumed = compare(model, scaling="raw", seeds=2, keep=True, out=tmp_path)
+    assert resumed.histories == whole.histories
+    np.testing.assert_array_equal(resumed.model.get_weights()[0], whole.model.get_weights()[0])
+
+
+def test_half_precision_gets_loss_scaling():
+    half = keras.layers.Conv2D(1, 1, dtype="mixed_float16")
+    model = keras.Sequential([keras.Input((28, 28, 1)), half, tiny()])
+    experiment = pairing.prepare(subjects.resolve(model, {}, None, False), FEW, scaling="unit")
+    learner = training.Learner(experiment.build("ordinal", 0), experiment.setup)
+    assert isinstance(learner.model.optimizer, keras.optimizers.LossScaleOptimizer)
 
 
 def two_inputs():

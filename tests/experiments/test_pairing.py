@@ -134,6 +134,15 @@ def test_identical_arms_differ_by_exactly_0(data, frozen_kernels):
     assert comparison.difference().mean == 0
 
 
+def test_a_new_rival_on_a_pipeline_keeps_the_earlier_ones_paired(tmp_path):
+    test = tf.data.Dataset.from_tensor_slices(FEW[1])
+    source = tf.data.Dataset.from_tensor_slices(FEW[0]).shuffle(200), test
+    model = tiny()
+    compare(model, source, scaling="unit", rivals="max", out=tmp_path)
+    runs = compare(model, source, scaling="unit", rivals="gem", out=tmp_path).runs
+    assert runs["max"][0].history["loss"] == pytest.approx(runs["classic"][0].history["loss"], 1e-6)
+
+
 def test_a_builder_s_twins_must_start_alike():
     def unpaired(ordinal):
         model = [tiny() for _ in range(1 + ordinal)][-1]

@@ -35,7 +35,8 @@ def from_npz(path: Path, wanted: Wanted) -> Data:
         if size > MAX_NPZ_BYTES:
             raise ValueError(f"it unpacks to {size / 2**30:.0f} GiB, and the limit is 8")
         with np.load(path, allow_pickle=False) as file:
-            keys = _KEYS if {*_KEYS[2:]} & {*file} else _KEYS[:2]
+            # Any other array might be a test set under another name.
+            keys = _KEYS[:2] if len(file) == 2 else _KEYS
             if not {*keys} <= {*file}:
                 raise ValueError(f"it needs the arrays {', '.join(_KEYS)}, and has {[*file]}")
             arrays = [file[key] for key in keys]
@@ -48,6 +49,8 @@ def from_npz(path: Path, wanted: Wanted) -> Data:
 
 def from_arrays(train: Any, test: Any, wanted: Wanted, name: str = "arrays") -> Data:
     """Take two `(x, y)` pairs. With no `test`, part of `train` is held out."""
+    if wanted.image_size:
+        raise ValueError("`image_size` resizes folders and tensorflow-datasets, but no arrays.")
     x, labels = _checked(train, "train", wanted)
     if test is None:
         held = splits.draw_test_set(labels, [splits.digest(row.tobytes()).encode() for row in x])

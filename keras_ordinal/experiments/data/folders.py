@@ -3,6 +3,7 @@
 import hashlib
 import math
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,9 +14,10 @@ import numpy as np
 from keras_ordinal.experiments.data import images, splits
 from keras_ordinal.experiments.data.splits import Batch, Data, InMemory, Split, Wanted
 
-_TRAIN_NAMES = ("train", "training")
-_TEST_NAMES = ("test", "testing", "validation", "valid", "val")  # the first that exists
-_CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
+# Words in a folder's name, as in "training_set". Of the tests, the first that exists is used.
+_TRAIN_WORDS = ("train", "training")
+_TEST_WORDS = ("test", "testing", "validation", "valid", "val")
+_CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "keras-ordinal-results")
 
 
 class _OnDisk(Split):
@@ -34,12 +36,7 @@ class _OnDisk(Split):
 
 
 def from_folder(root: Path, wanted: Wanted) -> Data:
-    parts = {path.name.lower(): path for path in _entries(root) if path.is_dir()}
-    train_folder = next((parts[name] for name in _TRAIN_NAMES if name in parts), None)
-    test_folder = next((parts[name] for name in _TEST_NAMES if name in parts), None)
-    # "train" may also be a class, beside "bus" and "car".
-    if not train_folder or not any(path.is_dir() for path in _entries(train_folder)):
-        train_folder, test_folder = root, None
+    train_folder, test_folder = _find_parts(root)
     skipped: list[Path] = []
     train = _classes(train_folder, skipped)
     test = _classes(test_folder, skipped) if test_folder else {}
@@ -68,13 +65,40 @@ def from_folder(root: Path, wanted: Wanted) -> Data:
         [f"Files skipped as no images: {len(skipped)}, such as {skipped[0]}."] if skipped else []
     )
     notes += [f"The test set is the folder '{test_folder.name}'."] if test_folder else []
+    notes += splits.note_overlap(np.array(contents)[~is_test], np.array(contents)[is_test])
     name = root.resolve().name
     return Data(name, train_split, test_split, True, not test, False, tuple(names), tuple(notes))
 
 
+def _find_parts(root: Path) -> tuple[Path, Path | None]:
+    """Return the folder that holds the training classes, and any that holds the test's."""
+    root = _unwrap(root)
+
+    def find(words: Sequence[str]) -> Path | None:
+        named = [(re.findall("[a-z]+", path.name.lower()), path) for path in _folders(root)]
+        return next((_unwrap(path) for word in words for own, path in named if word in own), None)
+
+    train = find(_TRAIN_WORDS)
+    # "train" may also be a class, beside "bus" and "car".
+    return (train, find(_TEST_WORDS)) if train and _folders(train) else (root, None)
+
+
+def _unwrap(folder: Path) -> Path:
+    """Enter a folder's namesake, which unpacking an archive often leaves."""
+    inner = _folders(folder)
+    return inner[0] if [path.name for path in inner] == [folder.name] else folder
+
+
+def _folders(folder: Path) -> list[Path]:
+    return [path for path in _entries(folder) if path.is_dir()]
+
+
 def _entries(folder: Path) -> list[Path]:
-    found = (path for path in folder.iterdir() if not path.name.startswith("."))
-    return sorted((p for p in found if p.name.lower() not in _CLUTTER), key=lambda p: p.name)
+    def is_clutter(path: Path) -> bool:
+        is_study = path.is_dir() and (path / "study.json").exists()
+        return is_study or path.name.startswith(".") or path.name.lower() in _CLUTTER
+
+    return sorted((p for p in folder.iterdir() if not is_clutter(p)), key=lambda p: p.name)
 
 
 def _classes(folder: Path, skipped: list[Path]) -> dict[str, list[Path]]:

@@ -14,16 +14,17 @@ class _Pipeline(Split):
     # It may shuffle or augment with seeds that nobody can set from outside.
     is_repeatable = False
 
-    def __init__(self, dataset: tf.data.Dataset, is_test: bool) -> None:
+    def __init__(self, dataset: tf.data.Dataset) -> None:
         self.dataset = dataset
         x = dataset.element_spec[0]
         self.shape, self.dtype = tuple(x.shape[1:]), x.dtype.name
         keys, labels = _survey(dataset)
-        self._count = len(labels)
-        self._keys, self.labels = _in_order(keys, labels)[1:]
-        # Augmented training inputs differ on every pass, so only their labels can be relied on.
-        stable = [self._keys, self.labels] if is_test else [np.sort(self.labels)]
-        self.fingerprint = splits.digest(*stable)
+        self._count, self.batch_size = len(labels), max(map(len, labels))
+        self.keys, self.labels = _in_order(keys, labels)[1:]
+        self.is_stable = np.array_equal(self.keys, _in_order(*_survey(dataset))[1])
+        # Augmented inputs differ on every pass, so then only the labels can be relied on.
+        known = [self.keys, self.labels] if self.is_stable else [np.sort(self.labels)]
+        self.fingerprint = splits.digest(*known)
 
     def batches(self, size: int, key: tuple[int, int] | None = None) -> Iterable[Batch]:
         return ((x, splits.as_indices(y, "The pipeline's labels")) for x, y in self.dataset)
@@ -36,7 +37,7 @@ class _Pipeline(Split):
         found = [(_keys(x).numpy(), y, scorer(x, y)) for x, y in self.batches(0)]
         keys, labels, scores = map(list, zip(*found, strict=True))
         order, sorted_keys, _ = _in_order(keys, labels)
-        _require_same(sorted_keys, self._keys)
+        _require_stable(np.array_equal(sorted_keys, self.keys))
         return np.concatenate(scores)[order]
 
 
@@ -46,12 +47,18 @@ def from_pipelines(train: tf.data.Dataset, test: tf.data.Dataset | None, batch_s
     train = _batched(train, batch_size)
     is_one_hot = tuple(train.element_spec[1].shape[1:]) not in [(), (1,)]
     if is_given:
-        test = _batched(test, batch_size)
+        parts = _Pipeline(train), _Pipeline(_batched(test, batch_size))
+        _require_stable(parts[1].is_stable)
     else:
-        _require_same(*(_in_order(*_survey(train))[1] for _ in range(2)))
-        train, test = _part(train, is_test=False), _part(train, is_test=True)
-    parts = _Pipeline(train, is_test=not is_given), _Pipeline(test, is_test=True)
-    return Data("a tf.data pipeline", *parts, parts[0].dtype == "uint8", not is_given, is_one_hot)
+        whole = _Pipeline(train)
+        _require_stable(whole.is_stable)
+        parts = _Pipeline(_part(train, is_test=False)), _Pipeline(_part(train, is_test=True))
+        parts[0].batch_size = whole.batch_size  # The held-out samples leave gaps in each batch.
+    notes = splits.note_overlap(parts[0].keys, parts[1].keys)
+    if not parts[0].is_stable:
+        notes.append("The training inputs are random, so saved runs are matched by labels alone.")
+    is_pixels = parts[0].dtype == "uint8"
+    return Data("a tf.data pipeline", *parts, is_pixels, not is_given, is_one_hot, (), tuple(notes))
 
 
 def _batched(dataset: tf.data.Dataset, batch_size: int) -> tf.data.Dataset:
@@ -100,8 +107,8 @@ def _in_order(keys: list[np.ndarray], labels: list[np.ndarray]) -> tuple[np.ndar
     return order, joined[0][order], joined[1][order]
 
 
-def _require_same(keys: np.ndarray, earlier: np.ndarray) -> None:
-    if not np.array_equal(keys, earlier):
+def _require_stable(is_stable: bool) -> None:
+    if not is_stable:
         raise ValueError(
             "The pipeline gives other samples on each pass, so it can't supply a test set. "
             "Pass (train, test), where `test` has no augmentation and no split after a shuffle."

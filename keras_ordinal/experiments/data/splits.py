@@ -28,6 +28,7 @@ class Split(abc.ABC):
         shape, dtype: Those of one input.
         fingerprint: Tells these samples from others, on any machine.
         is_repeatable: Whether the same `key` is sure to give the same batches again.
+        batch_size: Its own, if it can give no other.
     """
 
     labels: np.ndarray
@@ -35,6 +36,7 @@ class Split(abc.ABC):
     dtype: str
     fingerprint: str
     is_repeatable = True
+    batch_size: int | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -140,6 +142,12 @@ def draw_test_set(labels: np.ndarray, contents: list[bytes]) -> np.ndarray:
         members = np.flatnonzero(labels[first] == label)
         is_test[members[: int(np.ceil(TEST_SHARE * (len(members) - 1)))]] = True
     return is_test[inverse]
+
+
+def note_overlap(train: Any, test: Any) -> list[str]:
+    """Return a note if some of the test set's hashes are among the training set's."""
+    shared = np.isin(test, train).sum()
+    return [f"{shared} of the {len(test)} test samples are in the training set too."] * bool(shared)
 
 
 def digest(*buffers: Any) -> str:
