@@ -45,11 +45,14 @@ def recipe_table():
 
 def losses():
     rows = [
-        [" ".join([f"`{row['model']}`", *map(str, row["options"].values())]), f"{row['rate']:.2g}"]
-        + [f"{loss:.2f}" for loss in row["losses"]]
+        [
+            " ".join([f"`{row['model']}`", *map(str, row["options"].values())]),
+            *(row[key] for key in ("steps", "batch_size", "rate")),
+            " → ".join(f"{loss:.2f}" for loss in row["losses"]),
+        ]
         for row in json.loads((RESULTS / "recipes.json").read_text())
     ]
-    return markdown(["model", "rate", *(f"to {40 * i}" for i in range(1, len(rows[0]) - 1))], rows)
+    return markdown(["model", "steps", "batch", "rate", "mean loss in each fifth"], rows)
 
 
 MAKERS = [catalog, recipe_table, losses]
