@@ -7,8 +7,10 @@ from hypothesis import HealthCheck, settings
 
 import keras_ordinal as ko
 
+# Collecting a module's examples imports it, and only one backend need be installed.
+collect_ignore = ["keras_ordinal/ops/backend", "keras_ordinal/ops/patches.py"]
 if keras.backend.backend() != "tensorflow":
-    collect_ignore = ["keras_ordinal/cli.py", "keras_ordinal/experiments", "tests/experiments"]
+    collect_ignore += ["keras_ordinal/cli.py", "keras_ordinal/experiments", "tests/experiments"]
 
 settings.register_profile(
     "seeded",

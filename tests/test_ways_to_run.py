@@ -94,6 +94,7 @@ def test_time_distributed(steps):
     assert to_numpy(layer.rank_weights)[0].max() < 1
 
 
+@pytest.mark.skipif(not hasattr(keras, "RematScope"), reason="needs a newer Keras")
 def test_rematerialization(trained):
     first = small_model().layers[0]
     with keras.RematScope(mode="full"):

@@ -74,9 +74,14 @@ class Regions:
         """Put `value` in the padding and the masked cells. `cells` and `stack` take the result."""
         if self.mask is not None:
             return ops.where(self.mask[:, :, None], x, ops.convert_to_tensor(value, x.dtype))
-        if self.is_padded:
-            return ops.pad(x, [(0, 0), *self.pads, (0, 0)], constant_values=value)
-        return x
+        if not self.is_padded:
+            return x
+        pads = [(0, 0), *self.pads, (0, 0)]
+        if not value:
+            return ops.pad(x, pads)
+        # Added, because `tf.vectorized_map` of older releases pads with 0 whatever it is told.
+        border = ops.pad(ops.zeros((1, *self.sizes, 1), x.dtype), pads, constant_values=value)
+        return ops.pad(x, pads) + border
 
     def cells(self, filled: Tensor) -> list[Tensor]:
         """Return one (batch, *outputs, channels) slice for each cell, in row-major order."""
