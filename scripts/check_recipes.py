@@ -1,9 +1,10 @@
 """Show that each family's loss falls on CIFAR-10 under its recipe: python scripts/check_recipes.py
 
-The runs are short, so they say nothing about final accuracy.
+The runs are short, so they say nothing about final accuracy. Give names to redo only those.
 """
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +18,19 @@ RUNS = [
     ("quantized_resnet14", {}, 600, 32),
     ("quantized_resnet20", {"precision": "ternary", "activation": 4}, 250, 16),
     ("a_vgg6", {}, 400, 16),
+    ("a_vgg16", {}, 200, 16),
     ("densenet_bc", {}, 250, 16),
 ]
 PARTS = 5
 RESULTS = Path(__file__).parents[1] / "results" / "recipes.json"
 
-cifar, rows = data.load("cifar10").train, []
+cifar, chosen = data.load("cifar10").train, sys.argv[1:]
+rows = (
+    [row for row in json.loads(RESULTS.read_text()) if row["model"] not in chosen] if chosen else []
+)
 for name, options, steps, size in RUNS:
+    if chosen and name not in chosen:
+        continue
     subject = subjects.resolve(name, options, None, from_scratch=True)
     # SGD's rate shrinks with the batch, so that each image weighs what the recipe gives it.
     update = subject.recipe.update

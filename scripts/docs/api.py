@@ -28,17 +28,24 @@ SECTIONS = {
 }
 
 
+def parameters(value):
+    """Return the parameters, with a base class's in place of the `*args` that stands for them."""
+    own = [
+        *inspect.signature(value.__init__ if inspect.isclass(value) else value).parameters.values()
+    ]
+    own = [p.replace(annotation=p.empty) for p in own if p.name != "self"]
+    if not own or own[0].kind != own[0].VAR_POSITIONAL:
+        return own
+    if value.__init__ is object.__init__:
+        return []
+    return [p for p in parameters(value.__base__) if p.kind != p.VAR_KEYWORD] + own[1:]
+
+
 def entry(path):
     value = operator.attrgetter(path)(ko)
-    signature = inspect.signature(value.__init__ if inspect.isclass(value) else value)
-    bare = [
-        parameter.replace(annotation=parameter.empty)
-        for name, parameter in signature.parameters.items()
-        if name != "self"
-    ]
     summary, _, details = inspect.getdoc(value).partition("\n\n")
     body = f"\n\n```text\n{details}\n```" if details else ""
-    call = f"{path.rpartition('.')[2]}{inspect.Signature(bare)}"
+    call = f"{path.rpartition('.')[2]}{inspect.Signature(parameters(value))}"
     return f"### `ko.{path}`\n\n`{call}`\n\n{summary}{body}"
 
 

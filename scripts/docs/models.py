@@ -11,7 +11,9 @@ from keras_ordinal.experiments.studies import STUDIES
 from keras_ordinal.experiments.tables import markdown
 from scripts.docs import RESULTS
 
-RECIPES = {name: value for name, value in vars(recipes).items() if name.isupper()}
+RECIPES = {
+    name: value for name, value in vars(recipes).items() if isinstance(value, recipes.Recipe)
+}
 
 
 def count(build, ordinal):

@@ -57,8 +57,10 @@ def targets(most=None):
         for rival in row["training"].keys() & {"published", "patches"}
     )
     table = [
-        at_least("windows: faster than the published method", gain("windows"), 15),
-        at_least("global pooling: faster than the published method", gain("global"), 5),
+        at_least(
+            "windows, forward plus backward: faster than the published method", gain("windows"), 15
+        ),
+        at_least("global pooling, the same", gain("global"), 5),
         *(
             at_most(
                 f"a step of `{m}` against max pooling",
@@ -68,7 +70,9 @@ def targets(most=None):
             for m in ("fit", "predict")
         ),
         at_most(
-            "a 2×2 layer against `MaxPooling2D`", [ratio(rows("windows")[0], "ours", "max")], 2
+            "a 2×2 layer, forward plus backward, against `MaxPooling2D`",
+            [ratio(rows("windows")[0], "ours", "max")],
+            2,
         ),
         at_most("global pooling on 10× the cells", [large / small], 16),
         at_most("peak extra memory of windows, against the input", memory, 3),
