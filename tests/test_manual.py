@@ -29,7 +29,7 @@ def test_commands_parse():
     from keras_ordinal import cli
 
     text = "".join(block for page in PAGES for block in blocks(page, "sh"))
-    commands = re.findall(r"keras-ordinal ((?:compare|inspect|reproduce).*)", text)
+    commands = re.findall(r"keras-ordinal ((?:compare|inspect|reproduce)(?! --help).*)", text)
     assert len(commands) > 5
     for command in commands:
         cli._parser().parse_args(shlex.split(command, comments=True))

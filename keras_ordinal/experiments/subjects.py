@@ -137,10 +137,8 @@ class Given(Subject):
         self.trained = None if from_scratch else model
         self.recipe = recipes.FROM_SCRATCH if from_scratch else recipes.FINE_TUNING
         if not any(map(is_classic_pooling, walk(model))):
-            why = "are ordinal already" if ordinal_layers(model) else "are none"
-            raise ValueError(
-                f"'{name}' has no max or average pooling to train: its poolings {why}."
-            )
+            why = " Its poolings are ordinal already." * bool(ordinal_layers(model))
+            raise ValueError(f"'{name}' has no max or average pooling to train.{why}")
 
     def classic(self, data: Data, seed: int) -> keras.Model:
         keras.utils.set_random_seed(seed)
