@@ -1,6 +1,5 @@
 """Data in a folder of images, with one folder a class."""
 
-import hashlib
 import math
 import os
 import re
@@ -26,12 +25,12 @@ class _OnDisk(Split):
     def __init__(
         self, paths: list[Path], labels: np.ndarray, shape: tuple[int, int, int], fingerprint: str
     ) -> None:
-        self.paths, self.labels, self.shape, self.fingerprint = paths, labels, shape, fingerprint
+        self.labels, self.shape, self.fingerprint = labels, shape, fingerprint
         self._read = lambda i: images.fit(images.read(paths[i]), shape).numpy()
 
     def batches(self, size: int, key: tuple[int, int] | None = None) -> Iterable[Batch]:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            for chosen in np.split(self._order(key), range(size, len(self), size)):
+            for chosen in self._index_batches(size, key):
                 yield np.stack(list(pool.map(self._read, chosen))), self.labels[chosen]
 
 
@@ -132,7 +131,7 @@ def _examine(path: Path) -> tuple[bytes, tuple[int, int, int]]:
     """Return the hash and shape. This decodes it all, so that a cut file shows before training."""
     pixels = images.read(path)
     is_grey = (pixels == pixels[..., :1]).all()
-    contents = hashlib.sha256(pixels.tobytes()).hexdigest()[:16].encode()
+    contents = splits.digest(pixels.tobytes()).encode()
     return contents, (pixels.shape[0], pixels.shape[1], 1 if is_grey else 3)
 
 

@@ -43,9 +43,9 @@ def from_tensorflow_datasets(name: str, wanted: Wanted) -> Data:
     labelled = (s for s in ("test", "validation") if s in parts and _labels(builder, s).min() >= 0)
     test = next(labelled, None)
     names = ("train", test) if test else ("train[:80%]", "train[80%:]")
-    first = _read(builder, "train").take(100)
     shape = builder.info.features[builder.info.supervised_keys[0]].shape
     if None in shape or wanted.image_size:
+        first = _read(builder, "train").take(100)
         shape = images.choose_shape(wanted, [tuple(x.shape) for x, _ in first])
     train_split, test_split = (_split(builder, split, shape) for split in names)
     notes = ("The test set is the split 'validation'.",) * (test == "validation")

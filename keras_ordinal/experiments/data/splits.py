@@ -52,9 +52,10 @@ class Split(abc.ABC):
         """Return the rows that `scorer` gives for each batch, in the order of `labels`."""
         return np.concatenate([scorer(x, y) for x, y in self.batches(SCORING_BATCH_SIZE)])
 
-    def _order(self, key: tuple[int, int] | None) -> np.ndarray:
+    def _index_batches(self, size: int, key: tuple[int, int] | None) -> list[np.ndarray]:
         # Unlike the newer generators, this one draws the same in every NumPy release.
-        return np.random.RandomState(key).permutation(len(self)) if key else np.arange(len(self))
+        order = np.random.RandomState(key).permutation(len(self)) if key else np.arange(len(self))
+        return np.split(order, range(size, len(self), size))
 
 
 class InMemory(Split):
@@ -63,7 +64,7 @@ class InMemory(Split):
         self.fingerprint = fingerprint or digest(np.ascontiguousarray(x), labels)
 
     def batches(self, size: int, key: tuple[int, int] | None = None) -> Iterable[Batch]:
-        for chosen in np.split(self._order(key), range(size, len(self), size)):
+        for chosen in self._index_batches(size, key):
             yield self.x[chosen], self.labels[chosen]
 
 
