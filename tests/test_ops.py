@@ -3,6 +3,7 @@
 import itertools
 import math
 
+import keras
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -15,6 +16,8 @@ from keras_ordinal.ops.weights import resample
 from tests import oracle
 from tests.helpers import (
     BACKEND,
+    W,
+    X,
     assert_close,
     differentiate,
     normal,
@@ -29,6 +32,7 @@ WINDOWS = [
     ((6, 5), (2, 2), (2, 2), "valid"),
     ((7, 6), (3, 3), (2, 2), "same"),
     ((9,), (2,), (3,), "same"),
+    ((1, 2), (3, 5), (1, 3), "same"),  # some cells are padding in every window
     ((3, 5, 3), (2, 2, 3), (1, 2, 2), "same"),
     ((9, 8), (4, 4), (4, 4), "valid"),
     ((4, 6), (5, 4), (2, 3), "same"),
@@ -116,7 +120,7 @@ def test_global(case, mode):
 
 
 def test_channels_counted_in_blocks():
-    check_global((20,), 20, False, channels=64)
+    check_global((20,), 20, False, channels=192)
 
 
 @pytest.mark.parametrize("mode", [m for m in MODES if m != "jit_compile"])
@@ -214,6 +218,18 @@ def test_an_empty_batch(size, mode):
     assert tuple(y.shape) == (0, 5 // size, 5 // size, 2)
     assert tuple(dx.shape) == x.shape
     assert_close(dweights, 0.0)
+
+
+@pytest.mark.parametrize("pool", [ko.ops.ordinal_pool, ko.ops.global_ordinal_pool])
+def test_weights_may_be_a_variable(pool):
+    weights = keras.Variable(W)
+    assert_close(pool(X, weights), 3.0)
+    if BACKEND == "tensorflow":
+        import tensorflow as tf
+
+        with tf.GradientTape() as tape:
+            y = pool(X, weights)
+        assert_close(tape.gradient(y, weights), [[4], [3], [2], [1]])
 
 
 @only_on("tensorflow")

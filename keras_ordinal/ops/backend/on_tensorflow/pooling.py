@@ -23,6 +23,8 @@ _MIN_PADDED_ELEMENTS = 2**16
 def pool(
     x: Tensor, weights: Tensor, window: Window | None, mask: Tensor, history: ShapeHistory | None
 ) -> Tensor:
+    # Keras's conversion lets variables through, and a custom gradient can't read them.
+    x, weights = tf.convert_to_tensor(x), tf.convert_to_tensor(weights)
     # XLA compiles once for each size, so it must not see sizes that keep changing.
     size_is_fixed = x.shape[1:].is_fully_defined()
     if tf.executing_eagerly() and history is not None:
