@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from keras_ordinal._types import Tensor
-from keras_ordinal.ops.methods.base import Method, has_network, pool_by_network
+from keras_ordinal.ops.methods.base import Method, has_network, lowest, pool_by_network
 from keras_ordinal.ops.methods.by_counting import ByCounting
 from keras_ordinal.ops.methods.by_packing import MAX_PACKED_CELLS, ByPacking
 from keras_ordinal.ops.methods.by_sorting import BySorting
@@ -40,8 +40,9 @@ class Plan:
         """Return the output. With a network this reads no `ranks`, and has no sound gradient."""
         regions = Regions(x, self.window, mask)
         if self.has_network:
+            cells = regions.fused_cells(x, lowest(x))
             # Fused into the caller's own loops, a long network can take XLA minutes to compile.
-            return materialize(pool_by_network(regions, x, weights, select_exchange))
+            return materialize(pool_by_network(regions, cells, weights, select_exchange))
         return self.method(regions).weigh(x, weights, ranks)
 
     def tangent(

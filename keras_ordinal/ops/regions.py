@@ -18,6 +18,8 @@ from keras_ordinal.ops.weights import resample
 
 # Up to here, weights for every possible count are cheaper than weights for every sample.
 _MAX_TABULATED_CELLS = 32
+# More paddings than this take too long to compile.
+_MAX_SEPARATELY_PADDED_CELLS = 16
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,23 @@ class Window:
 
 def count_windows(size: Any, pool: int, stride: int, padding: str) -> Any:
     return (size - (pool if padding == "valid" else 1)) // stride + 1
+
+
+def _clip(places: range, size: int) -> tuple[slice, tuple[int, int]]:
+    """Return those of `places` that lie on an axis, and how many lie before and after it."""
+    before, after = sum(place < 0 for place in places), sum(place >= size for place in places)
+    real = places[before : len(places) - after]
+    return slice(real.start, real.stop, real.step) if real else slice(0), (before, after)
+
+
+def _pad(x: Tensor, spatial_pads: Any, value: float) -> Tensor:
+    pads = [(0, 0), *spatial_pads, (0, 0)]
+    if not value:
+        return ops.pad(x, pads)
+    # Twice over, because `tf.vectorized_map` of older releases pads with 0 whatever it is told.
+    is_real = ops.pad(ops.ones((1, *ops.shape(x)[1:-1], 1), "int32"), pads) > 0
+    filler = ops.convert_to_tensor(value, x.dtype)
+    return ops.where(is_real, ops.pad(x, pads, constant_values=value), filler)
 
 
 class Regions:
@@ -74,14 +93,7 @@ class Regions:
         """Put `value` in the padding and the masked cells. `cells` and `stack` take the result."""
         if self.mask is not None:
             return ops.where(self.mask[:, :, None], x, ops.convert_to_tensor(value, x.dtype))
-        if not self.is_padded:
-            return x
-        pads = [(0, 0), *self.pads, (0, 0)]
-        if not value:
-            return ops.pad(x, pads)
-        # Added, because `tf.vectorized_map` of older releases pads with 0 whatever it is told.
-        border = ops.pad(ops.zeros((1, *self.sizes, 1), x.dtype), pads, constant_values=value)
-        return ops.pad(x, pads) + border
+        return _pad(x, self.pads, value) if self.is_padded else x
 
     def cells(self, filled: Tensor) -> list[Tensor]:
         """Return one (batch, *outputs, channels) slice for each cell, in row-major order."""
@@ -90,6 +102,22 @@ class Regions:
             for _, pool, stride in self._axes()
         ]
         return [filled[(slice(None), *cell)] for cell in itertools.product(*per_axis)]
+
+    def fused_cells(self, x: Tensor, value: float) -> list[Tensor]:
+        """Return `cells(fill(x, value))` in a form that XLA reads straight from `x`.
+
+        It would keep one padded input in memory, but fuses a padding that each slice has to itself.
+        """
+        if not self.is_padded or self.length > _MAX_SEPARATELY_PADDED_CELLS:
+            return self.cells(self.fill(x, value))
+        per_axis = [
+            [_clip(range(i, i + windows * stride, stride), size) for i in range(-pad, pool - pad)]
+            for (size, pool, stride), windows, (pad, _) in zip(
+                self._axes(), self.outputs, self.pads, strict=True
+            )
+        ]
+        cells = (zip(*cell, strict=True) for cell in itertools.product(*per_axis))
+        return [_pad(x[(slice(None), *slices)], pads, value) for slices, pads in cells]
 
     def stack(self, filled: Tensor) -> Tensor:
         """Return (batch, *outputs, cells, channels), in a few operations for any window."""

@@ -6,7 +6,7 @@ from keras import ops
 from keras_ordinal._types import Tensor
 from keras_ordinal.ops import networks
 from keras_ordinal.ops.history import ShapeHistory
-from keras_ordinal.ops.methods.base import pool_by_network
+from keras_ordinal.ops.methods.base import lowest, pool_by_network
 from keras_ordinal.ops.methods.by_packing import MAX_PACKED_CELLS
 from keras_ordinal.ops.regions import Regions, Window
 
@@ -19,15 +19,15 @@ def pool(
         return _by_sorting(regions, x, weights)
     if torch.is_grad_enabled() or torch.autograd.forward_ad.unpack_dual(x).tangent is not None:
         return _cell_by_cell(regions, x, weights)
-    return pool_by_network(regions, x, weights, networks.max_min_exchange)
+    cells = regions.cells(regions.fill(x, lowest(x)))
+    return pool_by_network(regions, cells, weights, networks.max_min_exchange)
 
 
 def _by_sorting(regions: Regions, x: Tensor, weights: Tensor) -> Tensor:
-    lowest = torch.finfo(x.dtype).min
-    rows = regions.stack(regions.fill(x, lowest)).mT.contiguous()
+    rows = regions.stack(regions.fill(x, lowest(x))).mT.contiguous()
     ordered = torch.sort(rows, descending=True, stable=True).values
     if not regions.is_full:
-        ordered = torch.where(ordered == lowest, 0, ordered)
+        ordered = torch.where(ordered == lowest(x), 0, ordered)
     return (ordered * regions.look_up(regions.table(weights).mT.contiguous())).sum(-1)
 
 

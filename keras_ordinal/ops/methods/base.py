@@ -42,12 +42,14 @@ def has_network(regions: Regions) -> bool:
     return regions.is_static and regions.length <= MAX_NETWORK_CELLS
 
 
+def lowest(x: Tensor) -> float:
+    """Return a filler that sorts last, where the weight is 0. Infinity times 0 would be NaN."""
+    return float(np.finfo(keras.backend.standardize_dtype(x.dtype)).min)
+
+
 def pool_by_network(
-    regions: Regions, x: Tensor, weights: Tensor, exchange: networks.Exchange
+    regions: Regions, cells: list[Tensor], weights: Tensor, exchange: networks.Exchange
 ) -> Tensor:
     """Return the output without ranks, in what XLA fuses into one pass. Not for differentiating."""
-    # Cells that aren't real sort last, where the weight is 0. Infinity times 0 would be NaN.
-    lowest = float(np.finfo(keras.backend.standardize_dtype(x.dtype)).min)
-    ordered = networks.sort(regions.cells(regions.fill(x, lowest)), exchange)
-    table = regions.table(weights)
+    ordered, table = networks.sort(cells, exchange), regions.table(weights)
     return sum(cell * regions.look_up(table[:, rank]) for rank, cell in enumerate(ordered))

@@ -26,13 +26,15 @@ class ByCounting(Method):
         keys = ops.swapaxes(ops.reshape(keys, (-1, length, blocks, block)), 1, 2)
         # The cells twice over, so that each step round the ring is one contiguous slice. Past its
         # seam come the earlier cells, which win ties: for integers, a > b is a >= b + 1.
-        ring = ops.reshape(keys, (-1, 1, size)) + ops.convert_to_tensor([[0], [1]], keys.dtype)
-        ring = materialize(ops.reshape(ring, (-1, 2 * size)))
+        ring = keys[:, :, None] + ops.convert_to_tensor([[[0]], [[1]]], keys.dtype)
+        # Flattened afterwards, or XLA would work out each element's place by division.
+        ring = ops.reshape(materialize(ring), (-1, 2 * size))
         own, steps, ranks = ring[:, :size], range(block, size, block), length - 1
         for start in range(0, len(steps), _CELLS_PER_LOOP):
             others = (ring[:, i : i + size] for i in steps[start : start + _CELLS_PER_LOOP])
             ranks = materialize(ranks - sum(ops.cast(own >= other, "int32") for other in others))
-        ranks = ops.swapaxes(ops.reshape(ranks, (-1, blocks, length, block)), 1, 2)
+        # Put back in place once, rather than in each loop that reads them.
+        ranks = materialize(ops.swapaxes(ops.reshape(ranks, (-1, blocks, length, block)), 1, 2))
         return [ops.reshape(ranks, (-1, *regions.outputs, length, regions.channels))]
 
     def weigh(self, x: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:

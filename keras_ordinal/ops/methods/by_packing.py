@@ -27,7 +27,7 @@ class ByPacking(Method):
     """
 
     def rank(self, x: Tensor) -> list[Tensor]:
-        ranks = networks.rank(self.regions.cells(self.regions.fill(x, -math.inf)))
+        ranks = networks.rank(self.regions.fused_cells(x, -math.inf))
         groups = [ranks[start : start + _PER_WORD] for start in range(0, len(ranks), _PER_WORD)]
         words = [sum(rank * (1 << _BITS * i) for i, rank in enumerate(group)) for group in groups]
         return [materialize(word) for word in words]
@@ -92,7 +92,7 @@ class ByPacking(Method):
 
     def _weigh_sorted(self, x: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:
         regions = self.regions
-        cells = [cell[..., None, :] for cell in regions.cells(regions.fill(x, 0.0))]
+        cells = [cell[..., None, :] for cell in regions.fused_cells(x, 0.0)]
         order = [materialize(word)[..., None, :] for word in _invert(ranks, regions.length)]
         cell = _unpack(order, np.arange(regions.length)[:, None])
         # The condition always holds. It keeps XLA from moving the product into the gradient's
