@@ -1,6 +1,7 @@
 """A study's folder: its settings, and one file for each finished run."""
 
 import contextlib
+import functools
 import json
 import os
 import uuid
@@ -27,6 +28,8 @@ class Store:
 
     def __init__(self, folder: str | os.PathLike, settings: dict[str, Any]) -> None:
         self.folder, self.settings = Path(folder), settings
+        # A long study asks for its runs again before each seed.
+        self._parse = functools.cache(self._parse_file)
 
     @classmethod
     def open(cls, folder: str | os.PathLike) -> "Store":
@@ -48,15 +51,19 @@ class Store:
     def read(self) -> Runs:
         runs: Runs = {}
         for path in sorted(self.folder.glob("runs/[!.]*.npz")):
-            with _reading(path), np.load(path, allow_pickle=False) as file:
-                record = json.loads(file["record"].tobytes())
-                settings = _settings_in(record)
-                kernels = {name: file[f"kernel_{i}"] for i, name in enumerate(record["moved"])}
-                fields = {key: record[key] for key in _PLAIN} | {key: file[key] for key in _ARRAYS}
-            self._require_own(settings, path)
+            arm, run = self._parse(path, path.stat().st_mtime_ns)
             # By the contents, so that a file copied twice counts once.
-            runs.setdefault(record["arm"], {})[record["seed"]] = Run(kernels=kernels, **fields)
+            runs.setdefault(arm, {})[run.seed] = run
         return runs
+
+    def _parse_file(self, path: Path, _modified: int) -> tuple[str, Run]:
+        with _reading(path), np.load(path, allow_pickle=False) as file:
+            record = json.loads(file["record"].tobytes())
+            settings = _settings_in(record)
+            kernels = {name: file[f"kernel_{i}"] for i, name in enumerate(record["moved"])}
+            fields = {key: record[key] for key in _PLAIN} | {key: file[key] for key in _ARRAYS}
+        self._require_own(settings, path)
+        return record["arm"], Run(kernels=kernels, **fields)
 
     def write(self, arm: str, run: Run) -> None:
         record = {"format_version": FORMAT_VERSION, "settings": self.settings, "arm": arm}

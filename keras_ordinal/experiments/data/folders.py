@@ -1,5 +1,6 @@
 """Data in a folder of images, with one folder a class."""
 
+import functools
 import math
 import os
 import re
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from keras_ordinal._types import Shape
 from keras_ordinal.experiments.data import images, splits
 from keras_ordinal.experiments.data.splits import Batch, Data, InMemory, Split, Wanted
 
@@ -49,17 +51,29 @@ def from_folder(root: Path, wanted: Wanted) -> Data:
         for path in part.get(name, ())
     ]
     paths, labels, is_test = (np.array(column) for column in zip(*files, strict=True))
+    asked = images.asked_shape(wanted)
+    # Where the shape is settled beforehand, one decoding serves both the check and the training.
+    examine = functools.partial(_examine, shape=asked if _fits_memory(len(paths), asked) else None)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        contents, shapes = zip(*pool.map(_examine, paths), strict=True)
+        contents, shapes, fitted = zip(*pool.map(examine, paths), strict=True)
     if not test:
         is_test = splits.draw_test_set(labels, list(contents))
     shape = images.choose_shape(wanted, shapes)
     # By contents, so that other file names give the same study.
     order = np.lexsort((contents, labels))
-    train_split, test_split = (
-        _split(paths[part], labels[part], [contents[i] for i in part], shape)
-        for part in (order[~is_test[order]], order[is_test[order]])
-    )
+
+    def split(part: np.ndarray) -> Split:
+        own = labels[part].astype("int32")
+        fingerprint = splits.digest(own, *(contents[i] for i in part))
+        on_disk = _OnDisk(list(paths[part]), own, shape, fingerprint)
+        if not _fits_memory(len(part), shape):
+            return on_disk
+        if fitted[0] is None:
+            ((x, _),) = on_disk.batches(len(part))
+            return InMemory(x, own, fingerprint)
+        return InMemory(np.stack([fitted[i] for i in part]), own, fingerprint)
+
+    train_split, test_split = split(order[~is_test[order]]), split(order[is_test[order]])
     notes = (
         [f"Files skipped as no images: {len(skipped)}, such as {skipped[0]}."] if skipped else []
     )
@@ -127,20 +141,17 @@ def _classes(folder: Path, skipped: list[Path]) -> dict[str, list[Path]]:
     return dict(sorted(classes.items()))
 
 
-def _examine(path: Path) -> tuple[bytes, tuple[int, int, int]]:
-    """Return the hash and shape. This decodes it all, so that a cut file shows before training."""
+def _examine(path: Path, shape: Shape | None) -> tuple[bytes, Shape, np.ndarray | None]:
+    """Return the hash, the image's own shape, and its pixels in `shape` if there is one.
+
+    This decodes it all, so that a cut file shows before training.
+    """
     pixels = images.read(path)
     is_grey = (pixels == pixels[..., :1]).all()
     contents = splits.digest(pixels.tobytes()).encode()
-    return contents, (pixels.shape[0], pixels.shape[1], 1 if is_grey else 3)
+    fitted = images.fit(pixels, shape).numpy() if shape else None
+    return contents, (*pixels.shape[:2], 1 if is_grey else 3), fitted
 
 
-def _split(
-    paths: np.ndarray, labels: np.ndarray, contents: Sequence[bytes], shape: tuple[int, int, int]
-) -> Split:
-    labels = labels.astype("int32")
-    on_disk = _OnDisk(list(paths), labels, shape, splits.digest(labels, *contents))
-    if not 0 < len(paths) * math.prod(shape) <= splits.MAX_CACHED_BYTES:
-        return on_disk
-    ((x, _),) = on_disk.batches(len(paths))
-    return InMemory(x, labels, on_disk.fingerprint)
+def _fits_memory(count: int, shape: Shape) -> bool:
+    return 0 < count * math.prod(side or 0 for side in shape) <= splits.MAX_CACHED_BYTES

@@ -1,6 +1,7 @@
 """Data from tensorflow-datasets."""
 
 import difflib
+import functools
 import math
 from collections.abc import Iterable
 from pathlib import Path
@@ -39,15 +40,16 @@ def from_tensorflow_datasets(name: str, wanted: Wanted) -> Data:
     parts = builder.info.splits
     if "train" not in parts:
         raise ValueError(f"'{name}' needs a split 'train'. It has {[*parts]}.")
+    labels = functools.cache(functools.partial(_labels, builder))
     # Some test sets are published without their labels.
-    labelled = (s for s in ("test", "validation") if s in parts and _labels(builder, s).min() >= 0)
+    labelled = (s for s in ("test", "validation") if s in parts and labels(s).min() >= 0)
     test = next(labelled, None)
     names = ("train", test) if test else ("train[:80%]", "train[80%:]")
     shape = builder.info.features[builder.info.supervised_keys[0]].shape
     if None in shape or wanted.image_size:
         first = _read(builder, "train").take(100)
         shape = images.choose_shape(wanted, [tuple(x.shape) for x, _ in first])
-    train_split, test_split = (_split(builder, split, shape) for split in names)
+    train_split, test_split = (_split(builder, split, labels(split), shape) for split in names)
     notes = ("The test set is the split 'validation'.",) * (test == "validation")
     return Data(name, train_split, test_split, is_held_out=not test, notes=notes)
 
@@ -99,11 +101,11 @@ def _labels(builder: Any, split: str) -> np.ndarray:
     return np.concatenate(list(labels)).astype("int32")
 
 
-def _split(builder: Any, split: str, shape: tuple[int, int, int]) -> Split:
+def _split(builder: Any, split: str, labels: np.ndarray, shape: tuple[int, int, int]) -> Split:
     def prepare(x: tf.Tensor, y: tf.Tensor) -> Batch:
         return x if x.shape == shape else images.fit(x, shape), tf.cast(y, "int32")
 
-    dataset, labels = _read(builder, split).map(prepare, tf.data.AUTOTUNE), _labels(builder, split)
+    dataset = _read(builder, split).map(prepare, tf.data.AUTOTUNE)
     fingerprint = splits.digest(builder.info.full_name.encode(), labels)
     if len(labels) * math.prod(shape) > splits.MAX_CACHED_BYTES:
         return _Streamed(dataset, labels, fingerprint)

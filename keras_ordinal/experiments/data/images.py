@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image, ImageOps
 
-from keras_ordinal._types import Tensor
+from keras_ordinal._types import Shape, Tensor
 from keras_ordinal.experiments.data.splits import Wanted
 
 # The formats are named so that no file can start another program, as PostScript would.
@@ -34,21 +34,26 @@ def read(path: Path) -> np.ndarray:
     return np.asarray(image.convert("RGB"))
 
 
-def choose_shape(wanted: Wanted, seen: Iterable[tuple[int, ...]]) -> tuple[int, int, int]:
-    """Return the shape that the user or the model asks for, or else the most common one."""
-    seen = sorted(seen)
+def asked_shape(wanted: Wanted) -> Shape:
+    """Return the shape that the user or the model asks for, with None where neither does."""
     asked = wanted.shape or (None, None, None)
     if len(asked) != 3 or asked[2] not in (None, 1, 3):
         raise ValueError(f"Images are (height, width, 1 or 3), and the model takes {asked}.")
+    return *(wanted.image_size or asked[:2]), asked[2]
+
+
+def choose_shape(wanted: Wanted, seen: Iterable[tuple[int, ...]]) -> tuple[int, int, int]:
+    """Complete the shape that is asked for with the most common one."""
+    seen, asked = sorted(seen), asked_shape(wanted)
     ((usual, _),) = Counter(shape[:2] for shape in seen).most_common(1)
     shrink = min(1, MAX_DEFAULT_SIDE / max(usual))
-    height, width = wanted.image_size or (
+    height, width = (
         side or max(1, round(shrink * own)) for side, own in zip(asked, usual, strict=False)
     )
     return height, width, asked[2] or max(shape[2] for shape in seen)
 
 
-def fit(image: Tensor, shape: tuple[int, int, int]) -> Tensor:
+def fit(image: Tensor, shape: Shape) -> Tensor:
     """Stretch a uint8 image to `shape`, as `keras.utils.image_dataset_from_directory` does."""
     if image.shape[-1] != shape[2]:
         image = (tf.image.rgb_to_grayscale if shape[2] == 1 else tf.image.grayscale_to_rgb)(

@@ -14,14 +14,14 @@ class _Pipeline(Split):
     # It may shuffle or augment with seeds that nobody can set from outside.
     is_repeatable = False
 
-    def __init__(self, dataset: tf.data.Dataset) -> None:
+    def __init__(self, dataset: tf.data.Dataset, is_stable: bool = False) -> None:
         self.dataset = dataset
         x = dataset.element_spec[0]
         self.shape, self.dtype = tuple(x.shape[1:]), x.dtype.name
         keys, labels = _survey(dataset)
         self._count, self.batch_size = len(labels), max(map(len, labels))
         self.keys, self.labels = _in_order(keys, labels)[1:]
-        self.is_stable = np.array_equal(self.keys, _in_order(*_survey(dataset))[1])
+        self.is_stable = is_stable or np.array_equal(self.keys, _in_order(*_survey(dataset))[1])
         # Augmented inputs differ on every pass, so then only the labels can be relied on.
         known = [self.keys, self.labels] if self.is_stable else [np.sort(self.labels)]
         self.fingerprint = splits.digest(*known)
@@ -52,7 +52,8 @@ def from_pipelines(train: tf.data.Dataset, test: tf.data.Dataset | None, batch_s
     else:
         whole = _Pipeline(train)
         _require_stable(whole.is_stable)
-        parts = _Pipeline(_part(train, is_test=False)), _Pipeline(_part(train, is_test=True))
+        kept, held = (_part(train, is_test) for is_test in (False, True))
+        parts = _Pipeline(kept, is_stable=True), _Pipeline(held, is_stable=True)
         parts[0].batch_size = whole.batch_size  # The held-out samples leave gaps in each batch.
     notes = splits.note_overlap(parts[0].keys, parts[1].keys)
     if not parts[0].is_stable:
