@@ -13,6 +13,10 @@ from keras_ordinal.conversion.replacement import is_classic_pooling, replacement
 from keras_ordinal.traversal import walk
 
 
+class PoolingLeftWarning(UserWarning):
+    """`convert` left a pooling as it was."""
+
+
 def convert(
     model: keras.Model,
     layers: Iterable[str | keras.Layer] | str | keras.Layer | None = None,
@@ -53,7 +57,7 @@ def convert(
         reason = " ".join(notes) or "It has no max or average pooling."
         raise ValueError(f"Converted nothing in '{model.name}'. {reason}")
     for note in notes:
-        warnings.warn(note, stacklevel=2)
+        warnings.warn(note, PoolingLeftWarning, stacklevel=2)
     return converted
 
 

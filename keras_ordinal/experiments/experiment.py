@@ -11,6 +11,7 @@ from dataclasses import asdict, replace
 import keras
 import numpy as np
 
+from keras_ordinal.conversion.converter import PoolingLeftWarning
 from keras_ordinal.experiments import preprocessing, scaling_choice, training
 from keras_ordinal.experiments.data import Data
 from keras_ordinal.experiments.recipes import Recipe
@@ -41,9 +42,10 @@ class Experiment:
         if data.is_pixels and not scaling:
             scaling_choice.require_no_guess(subject, classic, task, x, labels)
         with warnings.catch_warnings(record=True) as caught:
-            warnings.filterwarnings("always", "Left ")
+            warnings.simplefilter("always", PoolingLeftWarning)
             _require_twins(classic, subject.arm("ordinal", data, 0), inputs)
-        self.notes = [*data.notes, *(str(w.message) for w in caught if "Left " in str(w.message))]
+        left = [str(w.message) for w in caught if w.category is PoolingLeftWarning]
+        self.notes = [*data.notes, *left]
         if data.class_names:
             names = ", ".join(data.class_names[:10]) + ", ..." * (len(data.class_names) > 10)
             self.notes.append(f"The classes, in the order of the model's outputs: {names}.")
@@ -70,7 +72,7 @@ class Experiment:
 
     def build(self, arm: str, seed: int) -> keras.Model:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Left ")  # They are among the notes.
+            warnings.simplefilter("ignore", PoolingLeftWarning)  # They are among the notes.
             return self.subject.arm(arm, self.data, seed)
 
     def untouched(self) -> Run:

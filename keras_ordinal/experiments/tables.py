@@ -10,8 +10,7 @@ from keras_ordinal.experiments.runs import Run
 from keras_ordinal.experiments.store import Store
 from keras_ordinal.experiments.studies import PAPER_CHANGES, Cell
 from keras_ordinal.experiments.verdict import half_width
-
-_FINALS = {"loss": "training loss", "val_loss": "test loss", "val_error": "test error"}
+from keras_ordinal.plots.runs import CURVES
 
 
 def markdown(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
@@ -58,13 +57,13 @@ def changes(results: Sequence[tuple[Cell, Comparison | None]]) -> str:
     for cell, comparison in results:
         if cell.pooling == "average" and comparison and len(comparison.runs["classic"]) > 1:
             ours: list = []
-            for key in _FINALS:
+            for key in CURVES:
                 old, new = ([r.history[key][-1] for r in comparison.runs[arm]] for arm in cell.arms)
                 with np.errstate(divide="ignore", invalid="ignore"):
                     ours.append([100 * (f(new) / f(old) - 1) for f in (np.mean, np.var)])
             for source, pairs in [("ours", ours), ("**the paper's**", PAPER_CHANGES[cell.model])]:
                 rows.append([cell.model, source, *(f"{a:+.0f}% / {b:+.0f}%" for a, b in pairs)])
-    header = ["model", "mean / variance", *_FINALS.values()]
+    header = ["model", "mean / variance", *CURVES.values()]
     return markdown(header, rows) if rows else ""
 
 

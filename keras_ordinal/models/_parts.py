@@ -1,6 +1,6 @@
 """What the model families share: pooling chosen by name, and checks on their arguments."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -47,8 +47,14 @@ def batch_norm(name: str) -> keras.Layer:
     return keras.layers.BatchNormalization(channel_axis(), 0.9, 1e-5, name=name)
 
 
-def dense_stack(units: Sequence[int]) -> list[keras.Layer]:
-    hidden = [keras.layers.Dense(n, "relu", name=f"dense_{i}") for i, n in enumerate(units, 1)]
+def dense_stack(
+    units: Sequence[int], activation: str | None = "relu", options: Callable[[], dict] = dict
+) -> list[keras.Layer]:
+    """`options` is called for each layer, since layers that share an initializer start alike."""
+    hidden = [
+        keras.layers.Dense(n, activation, name=f"dense_{i}", **options())
+        for i, n in enumerate(units, 1)
+    ]
     return [keras.layers.Flatten(name="flatten"), *hidden]
 
 

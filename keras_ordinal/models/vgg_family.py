@@ -100,10 +100,8 @@ def _build(
         if (pooling := architecture.poolings.get(i)) is not None:
             pooled += 1
             layers.append(_parts.pooling_layer(pooling, ordinal, f"pooling_{pooled}"))
-    layers.append(keras.layers.Flatten(name="flatten"))
-    for i, units in enumerate(architecture.hidden_units, 1):
-        activation = None if linear else "relu"
-        layers.append(keras.layers.Dense(units, activation, name=f"dense_{i}", **_as_in_pytorch()))
+    activation = None if linear else "relu"
+    layers += _parts.dense_stack(architecture.hidden_units, activation, _as_in_pytorch)
     layers.append(_parts.classifier(classes, use_bias=False, **_as_in_pytorch()))
     return _parts.chain(layers, input_shape, name)
 

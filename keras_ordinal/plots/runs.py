@@ -11,10 +11,10 @@ from keras_ordinal.plots._canvas import grid, literal
 # For each arm's name, one Keras history a seed.
 Histories = Mapping[str, Sequence[Mapping[str, Sequence[float]]]]
 
-_METRICS = {"loss": "training loss", "val_loss": "test loss", "val_error": "test error"}
+CURVES = {"loss": "training loss", "val_loss": "test loss", "val_error": "test error"}
 
 
-def learning_curves(histories: Histories, metrics: Mapping[str, str] = _METRICS) -> Figure:
+def learning_curves(histories: Histories, metrics: Mapping[str, str] = CURVES) -> Figure:
     """Draw each arm's mean over seeds, with a band from the lowest seed to the highest.
 
     Args:
@@ -38,7 +38,7 @@ def learning_curves(histories: Histories, metrics: Mapping[str, str] = _METRICS)
 
 
 def paired_scatter(
-    histories: Histories, arm: str = "ordinal", metrics: Mapping[str, str] = _METRICS
+    histories: Histories, arm: str = "ordinal", metrics: Mapping[str, str] = CURVES
 ) -> Figure:
     """Draw `arm`'s final values against each other arm's, one point a seed.
 
