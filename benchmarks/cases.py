@@ -97,6 +97,7 @@ SUITES = {
         Case((1, 7, 7, 64)),
         Case((1024, 28, 28, 16), 2),
     ],
+    "borders": [Case((8, 17, 17, 64), 8, padding="same")],  # the slowest to compile
     "modes": [
         Case(shape, pool, stride, mode=mode)
         for mode in ("eager", "jit_compile", "unknown size")
