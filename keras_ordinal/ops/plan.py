@@ -13,6 +13,8 @@ from keras_ordinal.ops.xla import materialize
 
 # Counting is quadratic, and past here it compiles too slowly to be worth it.
 MAX_COUNTED_CELLS = 400
+# With paddings fused into a network, older XLA takes a time exponential in its depth to compile.
+_MAX_FUSED_PADDINGS = 4
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,10 @@ class Plan:
         """Return the output. With a network this reads no `ranks`, and has no sound gradient."""
         regions = Regions(x, self.window, mask)
         if self.has_network:
-            cells = regions.fused_cells(x, lowest(x))
+            if regions.length <= _MAX_FUSED_PADDINGS:
+                cells = regions.fused_cells(x, lowest(x))
+            else:
+                cells = regions.cells(regions.fill(x, lowest(x)))
             # Fused into the caller's own loops, a long network can take XLA minutes to compile.
             return materialize(pool_by_network(regions, cells, weights, select_exchange))
         return self.method(regions).weigh(x, weights, ranks)

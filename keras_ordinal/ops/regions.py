@@ -18,8 +18,6 @@ from keras_ordinal.ops.weights import resample
 
 # Up to here, weights for every possible count are cheaper than weights for every sample.
 _MAX_TABULATED_CELLS = 32
-# More paddings than this take too long to compile.
-_MAX_SEPARATELY_PADDED_CELLS = 16
 
 
 @dataclass(frozen=True)
@@ -108,7 +106,7 @@ class Regions:
 
         It would keep one padded input in memory, but fuses a padding that each slice has to itself.
         """
-        if not self.is_padded or self.length > _MAX_SEPARATELY_PADDED_CELLS:
+        if not self.is_padded:
             return self.cells(self.fill(x, value))
         per_axis = [
             [_clip(range(i, i + windows * stride, stride), size) for i in range(-pad, pool - pad)]
