@@ -130,6 +130,8 @@ FROM_SCRATCH = Recipe(Update(1e-3), epochs=10, batch_size=32)
 FINE_TUNING = Recipe(Update(1e-4), epochs=5, batch_size=32)
 
 MNIST = Recipe(Update(5e-3), epochs=10, batch_size=32)
+# For the studies on all of MNIST: the best of `scripts/choose_mnist_recipe.py`.
+FULL_MNIST = Recipe(Update(7e-3), epochs=10, batch_size=64, shift=2)
 CIFAR_CNN = Recipe(Update(1e-3), 100, 64, "signed", flip=True, shift=4)
 DENSENET = Recipe(
     Update(0.1, 0.9, 1e-4, ((0.5, 0.1), (0.75, 0.01))), 300, 64, "imagenet", flip=True, shift=4

@@ -38,7 +38,7 @@ def reproduce(
     total, seconds = 0.0, {}
     for cell in study.cells:
         subject = subjects.resolve(cell.model, cell.options, cell.pooling, from_scratch=True)
-        experiment = pairing.prepare(subject, load(cell.data), epochs=epochs)
+        experiment = pairing.prepare(subject, load(cell.data), cell.recipe, epochs=epochs)
         store = Store(out / cell.folder(experiment.setup.recipe.epochs), experiment.settings)
         plans.append((cell, experiment, store))
         stored = store.read()

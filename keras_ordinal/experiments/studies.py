@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from keras_ordinal.experiments.recipes import FULL_MNIST, Recipe
 from keras_ordinal.experiments.rivals import RIVALS
 
 
@@ -13,6 +14,7 @@ class Cell:
 
     Attributes:
         paper: The paper's test errors in percent, with classic and then with ordinal pooling.
+        recipe: Replaces the model's own.
     """
 
     model: str
@@ -21,6 +23,7 @@ class Cell:
     options: Mapping[str, Any] = field(default_factory=dict)
     paper: Sequence[float] = ()
     arms: Sequence[str] = ("classic", "ordinal")
+    recipe: Recipe | None = None
 
     @property
     def words(self) -> list[str]:
@@ -65,7 +68,7 @@ PAPER_CHANGES = {
 }
 
 _MNIST = {
-    (model, start): Cell(model, "mnist", start, paper=errors)
+    (model, start): Cell(model, "mnist", start, paper=errors, recipe=FULL_MNIST)
     for model, starts in _MNIST_ERRORS.items()
     for start, errors in starts.items()
 }
@@ -81,7 +84,7 @@ STUDIES = {
         "Ordinal pooling, Table 2: initializers and activations",
         [*_MNIST.values()]
         + [
-            Cell("baseline2", "mnist", start, {"activation": activation}, errors)
+            replace(_MNIST["baseline2", start], options={"activation": activation}, paper=errors)
             for activation, starts in _ACTIVATION_ERRORS.items()
             for start, errors in starts.items()
         ],

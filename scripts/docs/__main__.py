@@ -30,6 +30,7 @@ for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
         if not check:
             page.write_text(new)
 if not check:
-    speed.draw().savefig(ROOT / "docs" / "images" / "speed.png", dpi=90)
+    for name, figure in {"speed": speed.draw(), "table1": evidence.draw("table1")}.items():
+        figure.savefig(ROOT / "docs" / "images" / f"{name}.png", dpi=90)
 elif stale:
     sys.exit(f"Run `python -m scripts.docs`. Out of date: {', '.join(stale)}")

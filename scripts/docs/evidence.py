@@ -3,10 +3,12 @@
 import json
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from keras_ordinal.experiments import explanation, tables
 from keras_ordinal.experiments.catalog import CATALOG
-from keras_ordinal.experiments.studies import STUDIES, Cell
+from keras_ordinal.experiments.studies import STUDIES
+from keras_ordinal.experiments.verdict import half_width
 from scripts.docs import RESULTS
 
 PAPERS = RESULTS / "papers"
@@ -35,8 +37,7 @@ def against_the_paper(study):
     above, apart = [], []
     for cell, comparison in results(study):
         if comparison and len(cell.paper) == 2:
-            name = " ".join(word for word in cell.words if word != cell.data)
-            error = 100 * np.mean([run.test_error for run in comparison.runs["ordinal"]])
+            name, error = name_of(cell), 100 * errors_of(comparison, "ordinal").mean()
             interval, gain = comparison.difference().interval, cell.paper[1] - cell.paper[0]
             above += [f"{name} ({error:.2f} against {cell.paper[1]:.2f})"] * int(
                 error > cell.paper[1]
@@ -50,15 +51,44 @@ def against_the_paper(study):
 
 
 def headline():
-    cell = Cell("baseline2", "mnist", "average", arms=("classic", "max", "ordinal"))
-    comparison, rows = tables.read(cell, PAPERS / cell.folder(10)), []
-    for arm, runs in comparison.runs.items():
-        gap = comparison.difference(arm)
-        against = [gap.text(), f"{gap.wins} of {gap.seeds}"] if arm != "ordinal" else ["", ""]
-        error = np.mean([run.test_error for run in runs])
-        rows.append([comparison.label(arm), f"{error:.2%}", f"{runs[0].parameters:,}", *against])
-    header = ["pooling", "test error", "parameters", "ordinal minus this, in points (95% interval)"]
-    return tables.markdown([*header, "seeds that ordinal won"], rows)
+    found = {(cell.model, cell.pooling): comparison for cell, comparison in results("table1")}
+    rows = []
+    for (model, start), comparison in found.items():
+        classic, ordinal = (100 * errors_of(comparison, arm).mean() for arm in comparison.runs)
+        gap = comparison.difference()
+        errors = f"{classic:.2f} → {ordinal:.2f}"
+        rows.append([model, start, errors, f"{gap.wins} of {gap.seeds}", gap.verdict])
+    header = ["network", "pooling", "test error, %: classic → ordinal", "seeds won", "verdict"]
+    return tables.markdown(header, rows)
+
+
+def errors_of(comparison, arm):
+    return np.array([run.test_error for run in comparison.runs[arm]])
+
+
+def draw(study):
+    """Draw each row that ran: our errors with their intervals over seeds, and the paper's."""
+    found = [(cell, comparison) for cell, comparison in results(study) if comparison]
+    figure = Figure(figsize=(8, 1.3 + 0.45 * len(found)), layout="constrained")
+    axes, legend = figure.subplots(), {}
+    for row, (cell, comparison) in enumerate(found):
+        for i, arm in enumerate(comparison.runs):
+            y, values = row + 0.3 * i - 0.15, 100 * errors_of(comparison, arm)
+            spread = half_width(values) if len(values) > 2 else None
+            style = {"color": f"C{i}", "linestyle": ""}
+            legend[f"{arm}, ours"] = axes.errorbar(values.mean(), y, None, spread, "o", **style)
+            axes.plot(values, [y] * len(values), "|", alpha=0.6, **style)
+            if i < len(cell.paper):
+                (legend[f"{arm}, the paper's"],) = axes.plot(cell.paper[i], y, "x", **style)
+    axes.set_yticks(range(len(found)), [name_of(cell) for cell, _ in found])
+    axes.set(ylim=(len(found) - 0.5, -0.5), xlabel="test error, % (a tick for each seed)")
+    axes.grid(axis="x", alpha=0.3)
+    figure.legend(legend.values(), legend, loc="outside upper right", ncols=4, fontsize=9)
+    return figure
+
+
+def name_of(cell):
+    return " ".join(word for word in cell.words if word != cell.data)
 
 
 def routes():

@@ -57,4 +57,13 @@ def losses():
     return markdown(["model", "steps", "batch", "rate", "mean loss in each fifth"], rows)
 
 
-MAKERS = [catalog, recipe_table, losses]
+def mnist_choice():
+    by_recipe = {}
+    for row in json.loads((RESULTS / "mnist_recipe.json").read_text()):
+        scores = f"{row['val_loss']:.4f} / {row['val_error']:.2%}"
+        by_recipe.setdefault(row["recipe"], {})[f"`{row['model']}`: loss / error"] = scores
+    rows = [[recipe, *scores.values()] for recipe, scores in by_recipe.items()]
+    return markdown(["recipe, for 10 epochs", *next(iter(by_recipe.values()))], rows)
+
+
+MAKERS = [catalog, recipe_table, losses, mnist_choice]
