@@ -39,7 +39,7 @@ def against_the_paper(study):
         if comparison and len(cell.paper) == 2:
             name, error = name_of(cell), 100 * errors_of(comparison, "ordinal").mean()
             interval, gain = comparison.difference().interval, cell.paper[1] - cell.paper[0]
-            above += [f"{name} ({error:.2f} against {cell.paper[1]:.2f})"] * int(
+            above += [f"{name} ({error:.3f} against {cell.paper[1]:.2f})"] * int(
                 error > cell.paper[1]
             )
             apart += [name] * bool(interval and not interval[0] <= gain / 100 <= interval[1])
@@ -54,7 +54,7 @@ def headline():
     found = {(cell.model, cell.pooling): comparison for cell, comparison in results("table1")}
     rows = []
     for (model, start), comparison in found.items():
-        classic, ordinal = (100 * errors_of(comparison, arm).mean() for arm in comparison.runs)
+        classic, ordinal = ((100 * errors_of(comparison, arm)).mean() for arm in comparison.runs)
         gap = comparison.difference()
         errors = f"{classic:.2f} → {ordinal:.2f}"
         rows.append([model, start, errors, f"{gap.wins} of {gap.seeds}", gap.verdict])
