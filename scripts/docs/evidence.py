@@ -37,7 +37,7 @@ def against_the_paper(study):
     above, apart = [], []
     for cell, comparison in results(study):
         if comparison and len(cell.paper) == 2:
-            name, error = name_of(cell), 100 * errors_of(comparison, "ordinal").mean()
+            name, error = name_of(cell), percent_errors(comparison, "ordinal").mean()
             interval, gain = comparison.difference().interval, cell.paper[1] - cell.paper[0]
             above += [f"{name} ({error:.3f} against {cell.paper[1]:.2f})"] * int(
                 error > cell.paper[1]
@@ -51,19 +51,18 @@ def against_the_paper(study):
 
 
 def headline():
-    found = {(cell.model, cell.pooling): comparison for cell, comparison in results("table1")}
     rows = []
-    for (model, start), comparison in found.items():
-        classic, ordinal = ((100 * errors_of(comparison, arm)).mean() for arm in comparison.runs)
+    for cell, comparison in results("table1"):
+        classic, ordinal = (percent_errors(comparison, arm).mean() for arm in comparison.runs)
         gap = comparison.difference()
         errors = f"{classic:.2f} → {ordinal:.2f}"
-        rows.append([model, start, errors, f"{gap.wins} of {gap.seeds}", gap.verdict])
+        rows.append([cell.model, cell.pooling, errors, f"{gap.wins} of {gap.seeds}", gap.verdict])
     header = ["network", "pooling", "test error, %: classic → ordinal", "seeds won", "verdict"]
     return tables.markdown(header, rows)
 
 
-def errors_of(comparison, arm):
-    return np.array([run.test_error for run in comparison.runs[arm]])
+def percent_errors(comparison, arm):
+    return 100 * np.array([run.test_error for run in comparison.runs[arm]])
 
 
 def draw(study):
@@ -73,7 +72,7 @@ def draw(study):
     axes, legend = figure.subplots(), {}
     for row, (cell, comparison) in enumerate(found):
         for i, arm in enumerate(comparison.runs):
-            y, values = row + 0.3 * i - 0.15, 100 * errors_of(comparison, arm)
+            y, values = row + 0.3 * i - 0.15, percent_errors(comparison, arm)
             spread = half_width(values) if len(values) > 2 else None
             style = {"color": f"C{i}", "linestyle": ""}
             legend[f"{arm}, ours"] = axes.errorbar(values.mean(), y, None, spread, "o", **style)
