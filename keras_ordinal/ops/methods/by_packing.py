@@ -17,6 +17,8 @@ _BITS = 4
 _PER_WORD = 32 // _BITS
 # Past this many selections an element, gathering its weight is quicker.
 _MAX_SELECTIONS = 36
+# Each band of the kernel's gradient unrolls a window's cells once more.
+_MAX_BANDED_CELLS = 40
 
 
 class ByPacking(Method):
@@ -95,9 +97,17 @@ class ByPacking(Method):
         cells = [cell[..., None, :] for cell in regions.fused_cells(x, 0.0)]
         order = [materialize(word)[..., None, :] for word in _invert(ranks, regions.length)]
         cell = _unpack(order, np.arange(regions.length)[:, None])
-        # The condition always holds. It keeps XLA from moving the product into the gradient's
-        # sum, where it runs up to 30 times slower.
-        weights = ops.where(cell < MAX_PACKED_CELLS, regions.look_up(regions.table(weights)), 0.0)
+        # Bands of rows share one copy of the weights, so the transpose adds the bands up as it
+        # goes, and writes that much less for the gradient's sum to read.
+        rows = regions.outputs[0]
+        height = (
+            math.ceil(rows / (_MAX_BANDED_CELLS // regions.length)) if regions.is_full else rows
+        )
+        # The condition always holds. It keeps XLA from moving the product into that sum, where it
+        # runs up to 30 times slower.
+        always = cell[:, :height] < MAX_PACKED_CELLS
+        band = ops.where(always, regions.look_up(regions.table(weights)), 0.0)
+        weights = ops.concatenate([band] * math.ceil(rows / height), axis=1)[:, :rows]
         return ops.sum(networks.choose(cell, cells) * weights, axis=-2)
 
 
