@@ -4,6 +4,7 @@ import abc
 
 import keras
 import numpy as np
+from keras import ops
 
 from keras_ordinal._types import Tensor
 from keras_ordinal.ops import networks
@@ -51,5 +52,5 @@ def pool_by_network(
     regions: Regions, cells: list[Tensor], weights: Tensor, exchange: networks.Exchange
 ) -> Tensor:
     """Return the output without ranks, in what XLA fuses into one pass. Not for differentiating."""
-    ordered, table = networks.sort(cells, exchange), regions.table(weights)
-    return sum(cell * regions.look_up(table[:, rank]) for rank, cell in enumerate(ordered))
+    by_rank = ops.unstack(regions.look_up(regions.table(weights)), axis=-2)
+    return sum(cell * w for cell, w in zip(networks.sort(cells, exchange), by_rank, strict=True))
