@@ -8,8 +8,10 @@ import keras_ordinal as ko
 from tests import oracle
 from tests.helpers import BACKEND, assert_close, normal, only_on, random_weights, with_ties
 
-# A packed and a counted method, both with borders.
-pytestmark = pytest.mark.parametrize("size", [2, pytest.param(5, marks=pytest.mark.slow)])
+# Packed, counted with a network, and counted without one, all with borders.
+pytestmark = pytest.mark.parametrize(
+    "size", [2, *(pytest.param(size, marks=pytest.mark.slow) for size in (5, 9))]
+)
 
 
 class Problem:

@@ -28,6 +28,7 @@ SMALL = {
 }
 LARGE = {
     "8x8": (lambda: ko.OrdinalPooling2D(8), (16, 17)),
+    "9x9": (lambda: ko.OrdinalPooling2D(9, 4), (9, 13)),
     "5x5 overlapping same": (lambda: ko.OrdinalPooling2D(5, 2, "same"), (9, 8)),
     "3x3x3": (lambda: ko.OrdinalPooling3D(3, 2), (5, 5, 7)),
     "global 7x7": (lambda: ko.GlobalOrdinalPooling2D(), (7, 7)),

@@ -31,6 +31,7 @@ from tests.helpers import (
 WINDOWS = [
     ((6, 5), (2, 2), (2, 2), "valid"),
     ((7, 6), (3, 3), (2, 2), "same"),
+    ((25,), (4,), (2,), "valid"),  # rows that fill no whole number of bands
     ((9,), (2,), (3,), "same"),
     ((1, 2), (3, 5), (1, 3), "same"),  # some cells are padding in every window
     ((3, 5, 3), (2, 2, 3), (1, 2, 2), "same"),
@@ -121,6 +122,26 @@ def test_global(case, mode):
 
 def test_channels_counted_in_blocks():
     check_global((20,), 20, False, channels=192)
+
+
+@only_on("tensorflow")
+@pytest.mark.parametrize("size", [17, 65])
+def test_a_batch_taken_in_uneven_parts(size, monkeypatch):
+    import tensorflow as tf
+
+    from keras_ordinal.ops.backend.on_tensorflow import parts
+
+    # Two samples of three windows a part, so the third part of five samples has one to spare.
+    monkeypatch.setattr(parts, "MAX_CELLS", 2 * 3 * size * 2)
+    x, weights = with_ties(5, size + 2, 2), random_weights(size, 2)
+    geometry = {"pool_size": (size,), "strides": (1,), "padding": "valid"}
+    pool = tf.function(
+        lambda x, weights: ko.ops.ordinal_pool(x, weights, **geometry),
+        [tf.TensorSpec((None, *x.shape[1:])), tf.TensorSpec(weights.shape)],
+    )
+    check(pool, x, weights, "graph", **geometry)
+    shapes = [tuple(t.shape) for t in differentiate(pool, [x[:0], weights])]
+    assert shapes == [(0, 3, 2), x[:0].shape, weights.shape]
 
 
 @pytest.mark.parametrize("mode", [m for m in MODES if m != "jit_compile"])

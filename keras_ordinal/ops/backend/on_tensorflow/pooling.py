@@ -7,11 +7,12 @@ from typing import Any
 import tensorflow as tf
 
 from keras_ordinal._types import Tensor
-from keras_ordinal.ops.backend.on_tensorflow import compiling
+from keras_ordinal.ops.backend.on_tensorflow import compiling, steps
 from keras_ordinal.ops.backend.on_tensorflow.autodiff import pull_back, with_fast_gradient
 from keras_ordinal.ops.backend.on_tensorflow.twins import is_tracing_for_xla, with_twin
 from keras_ordinal.ops.exportable import pool_for_export
 from keras_ordinal.ops.history import ShapeHistory
+from keras_ordinal.ops.methods.by_counting import ByCounting
 from keras_ordinal.ops.methods.by_sorting import BySorting
 from keras_ordinal.ops.plan import Plan
 from keras_ordinal.ops.regions import Regions, Window
@@ -45,25 +46,20 @@ def _pool_by_plan(
     plan: Plan, x: Tensor, mask: Tensor, weights: Tensor, exports: bool = True
 ) -> tuple[Tensor, Callable]:
     run = compiling.run_compiled if plan.compiled else compiling.run_plain
-    # TensorFlow's own sort is quicker than XLA's.
-    run_rank = compiling.run_plain if plan.method is BySorting else run
-    ranks = [] if plan.has_network else run_rank(Plan.rank, plan, x, mask)
+    forward, backward, ranks = Plan.value, steps.transpose, []
+    if plan.window and plan.method is ByCounting:
+        # No ranks are kept for the gradient: they would take a number for each cell of each window.
+        forward = Plan.value if plan.has_network else steps.value_in_parts
+        backward = steps.transpose_in_parts
+    elif not plan.has_network:
+        # TensorFlow's own sort is quicker than XLA's.
+        ranks = (compiling.run_plain if plan.method is BySorting else run)(Plan.rank, plan, x, mask)
 
     def gradients(dy: Tensor) -> list[Tensor]:
-        return run(_transpose, plan, x, mask, weights, ranks, dy)
+        return run(backward, plan, x, mask, weights, ranks, dy)
 
-    value, inputs = functools.partial(run, Plan.value, plan), (x, mask, weights, ranks)
+    value, inputs = functools.partial(run, forward, plan), (x, mask, weights, ranks)
     return _call_or_export(value, plan.window, inputs) if exports else value(*inputs), gradients
-
-
-def _transpose(
-    plan: Plan, x: Tensor, mask: Tensor, weights: Tensor, ranks: list[Tensor], dy: Tensor
-) -> list[Tensor]:
-    """Return the gradients of `x` and `weights`."""
-    if plan.has_network:
-        tangent = functools.partial(plan.tangent, x, mask, weights, plan.rank(x, mask))
-        return pull_back(tangent, [tf.zeros_like(x), tf.zeros_like(weights)], dy)
-    return pull_back(lambda x, weights: plan.value(x, mask, weights, ranks), [x, weights], dy)
 
 
 def _pool_any_size(window: Window, x: Tensor, _: None, weights: Tensor) -> tuple[Tensor, Callable]:
