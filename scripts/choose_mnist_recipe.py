@@ -17,6 +17,7 @@ CANDIDATES = [  # batch size, rate, shift
     (32, 5e-3, 0),
 ]
 HELD_OUT = 10_000
+RESULTS = Path(__file__).parents[1] / "results" / "mnist_recipe.json"
 
 train = data.load("mnist").train
 x, y = next(iter(train.batches(len(train))))
@@ -30,4 +31,4 @@ for model in ("baseline2", "lenet5"):
         scores = {key: run.history[key][-1] for key in ("val_loss", "val_error")}
         rows.append({"model": model, "recipe": str(recipe), **scores})
         print(rows[-1], flush=True)
-Path("results/mnist_recipe.json").write_text(json.dumps(rows, indent=1) + "\n")
+RESULTS.write_text(json.dumps(rows, indent=1) + "\n")

@@ -1,13 +1,13 @@
 """Data in a folder of images, with one folder a class."""
 
 import functools
-import math
 import os
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -51,9 +51,10 @@ def from_folder(root: Path, wanted: Wanted) -> Data:
         for path in part.get(name, ())
     ]
     paths, labels, is_test = (np.array(column) for column in zip(*files, strict=True))
-    asked = images.asked_shape(wanted)
+    asked: Any = images.asked_shape(wanted)
     # Where the shape is settled beforehand, one decoding serves both the check and the training.
-    examine = functools.partial(_examine, shape=asked if _fits_memory(len(paths), asked) else None)
+    keeps_pixels = all(asked) and splits.fits_memory(len(paths), asked)
+    examine = functools.partial(_examine, shape=asked if keeps_pixels else None)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         contents, shapes, fitted = zip(*pool.map(examine, paths), strict=True)
     if not test:
@@ -65,13 +66,13 @@ def from_folder(root: Path, wanted: Wanted) -> Data:
     def split(part: np.ndarray) -> Split:
         own = labels[part].astype("int32")
         fingerprint = splits.digest(own, *(contents[i] for i in part))
+        if keeps_pixels:
+            return InMemory(np.stack([fitted[i] for i in part]), own, fingerprint)
         on_disk = _OnDisk(list(paths[part]), own, shape, fingerprint)
-        if not _fits_memory(len(part), shape):
+        if not splits.fits_memory(len(part), shape):
             return on_disk
-        if fitted[0] is None:
-            ((x, _),) = on_disk.batches(len(part))
-            return InMemory(x, own, fingerprint)
-        return InMemory(np.stack([fitted[i] for i in part]), own, fingerprint)
+        ((x, _),) = on_disk.batches(len(part))
+        return InMemory(x, own, fingerprint)
 
     train_split, test_split = split(order[~is_test[order]]), split(order[is_test[order]])
     notes = (
@@ -151,7 +152,3 @@ def _examine(path: Path, shape: Shape | None) -> tuple[bytes, Shape, np.ndarray 
     contents = splits.digest(pixels.tobytes()).encode()
     fitted = images.fit(pixels, shape).numpy() if shape else None
     return contents, (*pixels.shape[:2], 1 if is_grey else 3), fitted
-
-
-def _fits_memory(count: int, shape: Shape) -> bool:
-    return 0 < count * math.prod(side or 0 for side in shape) <= splits.MAX_CACHED_BYTES

@@ -2,7 +2,6 @@
 
 import difflib
 import functools
-import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -107,6 +106,6 @@ def _split(builder: Any, split: str, labels: np.ndarray, shape: tuple[int, int, 
 
     dataset = _read(builder, split).map(prepare, tf.data.AUTOTUNE)
     fingerprint = splits.digest(builder.info.full_name.encode(), labels)
-    if len(labels) * math.prod(shape) > splits.MAX_CACHED_BYTES:
+    if not splits.fits_memory(len(labels), shape):
         return _Streamed(dataset, labels, fingerprint)
     return InMemory(np.concatenate([x for x, _ in dataset.batch(1024)]), labels, fingerprint)

@@ -2,7 +2,8 @@
 
 import abc
 import hashlib
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -143,6 +144,11 @@ def draw_test_set(labels: np.ndarray, contents: list[bytes]) -> np.ndarray:
         members = np.flatnonzero(labels[first] == label)
         is_test[members[: int(np.ceil(TEST_SHARE * (len(members) - 1)))]] = True
     return is_test[inverse]
+
+
+def fits_memory(count: int, shape: Sequence[int]) -> bool:
+    """Whether this many 8-bit images are few enough to keep, rather than to stream."""
+    return count * math.prod(shape) <= MAX_CACHED_BYTES
 
 
 def note_overlap(train: Any, test: Any) -> list[str]:
