@@ -46,11 +46,13 @@ def _pool_by_plan(
     plan: Plan, x: Tensor, mask: Tensor, weights: Tensor, exports: bool = True
 ) -> tuple[Tensor, Callable]:
     run = compiling.run_compiled if plan.compiled else compiling.run_plain
-    forward, backward, ranks = Plan.value, steps.transpose, []
+    forward: Callable = Plan.value
+    backward, ranks = steps.transpose, []
     if plan.window and plan.method is ByCounting:
         # No ranks are kept for the gradient: they would take a number for each cell of each window.
-        forward = Plan.value if plan.has_network else steps.value_in_parts
         backward = steps.transpose_in_parts
+        if not plan.has_network:
+            forward = steps.value_in_parts
     elif not plan.has_network:
         # TensorFlow's own sort is quicker than XLA's.
         ranks = (compiling.run_plain if plan.method is BySorting else run)(Plan.rank, plan, x, mask)
