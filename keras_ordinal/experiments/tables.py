@@ -67,6 +67,10 @@ def changes(results: Sequence[tuple[Cell, Comparison | None]]) -> str:
     return markdown(header, rows) if rows else ""
 
 
+def percent_errors(runs: Sequence[Run]) -> np.ndarray:
+    return 100 * np.array([run.test_error for run in runs])
+
+
 def _mean_error(runs: Sequence[Run]) -> str:
-    values = 100 * np.array([run.test_error for run in runs])
+    values = percent_errors(runs)
     return f"{values.mean():.2f}" + (f" ± {half_width(values):.2f}" if len(values) > 1 else "")

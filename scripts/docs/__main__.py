@@ -30,7 +30,9 @@ for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
         if not check:
             page.write_text(new)
 if not check:
-    for name, figure in {"speed": speed.draw(), "table1": evidence.draw("table1")}.items():
+    figures = {study: evidence.draw(study) for study in ("table1", "table2", "rivals")}
+    figures |= {"a-lenet5": evidence.draw("a-lenet5", 30), "speed": speed.draw()}
+    for name, figure in figures.items():
         figure.savefig(ROOT / "docs" / "images" / f"{name}.png", dpi=90)
 elif stale:
     sys.exit(f"Run `python -m scripts.docs`. Out of date: {', '.join(stale)}")

@@ -1,9 +1,10 @@
 """The tables of the evidence page, from the runs in `results/papers`."""
 
+import functools
 import json
 
-import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from keras_ordinal.experiments import explanation, tables
 from keras_ordinal.experiments.catalog import CATALOG
@@ -12,8 +13,10 @@ from keras_ordinal.experiments.verdict import half_width
 from scripts.docs import RESULTS
 
 PAPERS = RESULTS / "papers"
+COLOURS = {"classic": "C0", "ordinal": "C1", "rival": "C2"}
 
 
+@functools.cache
 def results(study, epochs=None):
     return [
         (cell, tables.read(cell, PAPERS / cell.folder(epochs or CATALOG[cell.model][1].epochs)))
@@ -37,7 +40,7 @@ def against_the_paper(study):
     above, apart = [], []
     for cell, comparison in results(study):
         if comparison and len(cell.paper) == 2:
-            name, error = name_of(cell), percent_errors(comparison, "ordinal").mean()
+            name, error = name_of(cell), tables.percent_errors(comparison.runs["ordinal"]).mean()
             interval, gain = comparison.difference().interval, cell.paper[1] - cell.paper[0]
             above += [f"{name} ({error:.3f} against {cell.paper[1]:.2f})"] * int(
                 error > cell.paper[1]
@@ -53,7 +56,7 @@ def against_the_paper(study):
 def headline():
     rows = []
     for cell, comparison in results("table1"):
-        classic, ordinal = (percent_errors(comparison, arm).mean() for arm in comparison.runs)
+        classic, ordinal = (tables.percent_errors(runs).mean() for runs in comparison.runs.values())
         gap = comparison.difference()
         errors = f"{classic:.2f} → {ordinal:.2f}"
         rows.append([cell.model, cell.pooling, errors, f"{gap.wins} of {gap.seeds}", gap.verdict])
@@ -61,28 +64,37 @@ def headline():
     return tables.markdown(header, rows)
 
 
-def percent_errors(comparison, arm):
-    return 100 * np.array([run.test_error for run in comparison.runs[arm]])
-
-
-def draw(study):
+def draw(study, epochs=None):
     """Draw each row that ran: our errors with their intervals over seeds, and the paper's."""
-    found = [(cell, comparison) for cell, comparison in results(study) if comparison]
-    figure = Figure(figsize=(8, 1.3 + 0.45 * len(found)), layout="constrained")
-    axes, legend = figure.subplots(), {}
-    for row, (cell, comparison) in enumerate(found):
-        for i, arm in enumerate(comparison.runs):
-            y, values = row + 0.3 * i - 0.15, percent_errors(comparison, arm)
+    rows = [
+        (cell, comparison, arm)
+        for cell, comparison in results(study, epochs)
+        for arm in cell.arms
+        if comparison and arm != "ordinal"
+    ]
+    figure = Figure(figsize=(8, 1.3 + 0.45 * len(rows)), layout="constrained")
+    axes, legend, means = figure.subplots(), {}, []
+    for row, (cell, comparison, rival) in enumerate(rows):
+        papers = cell.paper if rival == "classic" else ()
+        for i, arm in enumerate(arm for arm in cell.arms if arm in (rival, "ordinal")):
+            y, values = row + 0.3 * i - 0.15, tables.percent_errors(comparison.runs[arm])
             spread = half_width(values) if len(values) > 2 else None
-            style = {"color": f"C{i}", "linestyle": ""}
-            legend[f"{arm}, ours"] = axes.errorbar(values.mean(), y, None, spread, "o", **style)
+            kind = arm if arm in COLOURS else "rival"
+            style = {"color": COLOURS[kind], "linestyle": ""}
+            means.append(values.mean())
+            legend[f"{kind}, ours"] = axes.errorbar(means[-1], y, None, spread, "o", **style)
             axes.plot(values, [y] * len(values), "|", alpha=0.6, **style)
-            if i < len(cell.paper):
-                (legend[f"{arm}, the paper's"],) = axes.plot(cell.paper[i], y, "x", **style)
-    axes.set_yticks(range(len(found)), [name_of(cell) for cell, _ in found])
-    axes.set(ylim=(len(found) - 0.5, -0.5), xlabel="test error, % (a tick for each seed)")
+            if i < len(papers):
+                (legend[f"{kind}, the paper's"],) = axes.plot(papers[i], y, "x", **style)
+    names = [name_of(cell) if arm == "classic" else f"{cell.model} {arm}" for cell, _, arm in rows]
+    axes.set_yticks(range(len(rows)), names)
+    axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel="test error, % (a tick for each seed)")
+    if max(means) > 5 * min(means):
+        axes.set_xscale("log")
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
+        axes.xaxis.set_major_formatter("{x:g}")
     axes.grid(axis="x", alpha=0.3)
-    figure.legend(legend.values(), legend, loc="outside upper right", ncols=4, fontsize=9)
+    figure.legend(legend.values(), legend, loc="outside upper right", ncols=5, fontsize=9)
     return figure
 
 
