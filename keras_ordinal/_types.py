@@ -1,6 +1,6 @@
 """Names for the types that Keras leaves to its backend."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
-Tensor: TypeAlias = Any
-Shape: TypeAlias = tuple[int | None, ...]
+type Tensor = Any
+type Shape = tuple[int | None, ...]
