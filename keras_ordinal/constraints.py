@@ -5,7 +5,7 @@ from typing import Any
 import keras
 
 from keras_ordinal._types import Tensor
-from keras_ordinal.ops.weights import normalize
+from keras_ordinal.ops.definition import normalize
 
 
 @keras.saving.register_keras_serializable("keras_ordinal")

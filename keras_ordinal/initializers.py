@@ -10,7 +10,7 @@ import numpy as np
 
 from keras_ordinal import _arguments
 from keras_ordinal._types import Tensor
-from keras_ordinal.ops.weights import normalize
+from keras_ordinal.ops.definition import normalize
 
 _register = keras.saving.register_keras_serializable("keras_ordinal")
 

@@ -6,14 +6,14 @@ import pytest
 
 import keras_ordinal as ko
 from tests import oracle
-from tests.helpers import X, assert_close, normal, only_on, run_python, w_layer
+from tests.helpers import X, assert_close, normal, only_on, run_python, w_layer, with_ties
 
 tf = pytest.importorskip("tensorflow")
 pytestmark = [only_on("tensorflow"), pytest.mark.slow]
 
 # The operations of LiteRT Micro's kernel list that pooling may use.
 MICRO_OPS = {
-    *("ADD", "PACK", "DEPTHWISE_CONV_2D", "DEQUANTIZE", "MAXIMUM", "MINIMUM", "PAD"),
+    *("ADD", "PACK", "DEPTHWISE_CONV_2D", "DEQUANTIZE", "GATHER", "MAXIMUM", "MINIMUM", "PAD"),
     *("PADV2", "QUANTIZE", "RESHAPE", "SELECT_V2", "SLICE", "STRIDED_SLICE", "TRANSPOSE"),
 }
 # name: the layer, and the spatial size of its input
@@ -100,39 +100,6 @@ def assert_within_three_steps(content, x, expected):
     assert np.abs(run_litert(content, x) - expected).max() <= 3 * step
 
 
-def test_saved_models_run_without_the_package_at_any_batch_size(tmp_path):
-    for i, case in enumerate(CASES):
-        model, x, y = make(case)
-        model.export(tmp_path / str(i), verbose=False)
-        np.savez(tmp_path / f"{i}.npz", x=x, y=y)
-    code = """
-        import sys, numpy as np, tensorflow as tf
-        sys.modules["keras_ordinal"] = None
-        for i in range(int(sys.argv[2])):
-            path = f"{sys.argv[1]}/{i}"
-            model, data = tf.saved_model.load(path), np.load(f"{path}.npz")
-            for n in (3, 1):
-                np.testing.assert_allclose(model.serve(data["x"][:n]), data["y"][:n], atol=1e-5)
-        """
-    run_python(code, tmp_path, len(CASES))
-
-
-@pytest.mark.parametrize("swaps", [True, False])
-def test_a_reloaded_saved_model_swaps_the_compiled_twin_in_and_is_right_either_way(swaps, tmp_path):
-    model, x, y = make("2x2")
-    model.export(tmp_path, verbose=False)
-    v1, config = tf.compat.v1, tf.compat.v1.ConfigProto()
-    rewriting = config.graph_options.rewrite_options
-    rewriting.implementation_selector = rewriting.DEFAULT if swaps else rewriting.OFF
-    with tf.Graph().as_default(), v1.Session(config=config) as session:
-        signature = v1.saved_model.load(session, ["serve"], str(tmp_path)).signature_def["serve"]
-        (given,), (returned,) = signature.inputs.values(), signature.outputs.values()
-        options, trace = v1.RunOptions(trace_level=v1.RunOptions.FULL_TRACE), v1.RunMetadata()
-        assert_close(session.run(returned.name, {given.name: x}, options, trace), y)
-    executed = " ".join(n.timeline_label for d in trace.step_stats.dev_stats for n in d.node_stats)
-    assert ("Depthwise" in executed) != swaps
-
-
 def test_a_saved_model_loads_with_no_warning(tmp_path, monkeypatch):
     make("2x2")[0].export(tmp_path, verbose=False)
     warnings = []
@@ -144,7 +111,7 @@ def test_a_saved_model_loads_with_no_warning(tmp_path, monkeypatch):
 def test_a_reloaded_saved_model_trains(tmp_path):
     model, x, _ = make("3x3 overlapping same")
     model.export(tmp_path, verbose=False)
-    loaded, x = tf.saved_model.load(str(tmp_path)), tf.constant(x)
+    loaded, x = tf.saved_model.load(str(tmp_path)), tf.constant(with_ties(*x.shape))
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(x)
         ours, theirs = model(x), loaded.serve(x)
@@ -236,3 +203,40 @@ def test_unknown_sizes_masks_and_channels_first(case, tmp_path):
         assert_close(onnx, y)
         assert_close(run_litert(floats, batch), y)
     assert_within_three_steps(convert(model, tmp_path, x), x, expected[0])
+
+
+def test_a_default_server_runs_every_saved_model_at_any_batch_size(tmp_path):
+    """Nothing in a file is compiled, so no batch size stalls, and the package isn't needed."""
+    for i, (make_layer, sizes) in enumerate([*CASES.values(), *SPECIAL.values()]):
+        shape = sizes if i >= len(CASES) else (*sizes, CHANNELS)
+        model, x = model_of(make_layer(), shape), normal(3, *(n or 7 for n in shape))
+        np.savez(tmp_path / f"{i}.npz", x=x, y=model.predict_on_batch(x))
+        model.export(tmp_path / str(i), verbose=False)
+        assert b"Xla" not in (tmp_path / str(i) / "saved_model.pb").read_bytes()
+    assert serve_all(tmp_path) == len(CASES) + len(SPECIAL)
+
+
+def test_a_default_server_runs_a_function_that_was_traced_before_it_was_saved(tmp_path):
+    for i, case in enumerate(["2x2", "9x9", "global 500"]):
+        model, x, y = make(case)
+        np.savez(tmp_path / f"{i}.npz", x=x, y=y)
+        module = tf.Module()
+        module.weights = [weight.value for weight in model.weights]
+        traced = tf.function(model).get_concrete_function(tf.TensorSpec(model.input_shape))
+        tf.saved_model.save(module, str(tmp_path / str(i)), signatures=traced)
+    assert serve_all(tmp_path) == 3
+
+
+def serve_all(folder):
+    code = """
+        import pathlib, sys, numpy as np
+        sys.modules["keras_ordinal"] = None
+        from benchmarks import serving
+        serving.disable_xla()
+        for path in pathlib.Path(sys.argv[1]).glob("*.npz"):
+            serve, data = serving.serve(path.with_suffix("")), np.load(path)
+            for n in (3, 1):
+                np.testing.assert_allclose(serve(data["x"][:n]), data["y"][:n], atol=1e-5)
+            print(path.stem)
+        """
+    return len(run_python(code, folder).split())

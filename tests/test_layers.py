@@ -216,6 +216,19 @@ def test_a_large_kernel_trains_as_steadily_as_an_8x8_one():
     assert 0.9 < top_weight_after_a_step(32) == pytest.approx(top_weight_after_a_step(8), abs=0.005)
 
 
+@pytest.mark.parametrize("regularizer", [None, keras.regularizers.L2(1.0)])
+def test_sgd_moves_a_large_kernel_as_far_as_an_8x8_one(regularizer):
+    def moved(side):
+        layer = ko.GlobalOrdinalPooling2D(kernel_initializer="max", kernel_regularizer=regularizer)
+        model = keras.Sequential([layer])
+        model.compile(keras.optimizers.SGD(1e-3), "mse")
+        x = np.linspace(0, 1, side * side).reshape(1, side, side, 1)
+        model.fit(np.tile(x, (10, 1, 1, 1)), np.zeros((10, 1)), batch_size=1, verbose=0)
+        return 1 - to_numpy(layer.rank_weights)[0, 0]
+
+    assert 0.2 < moved(224) == pytest.approx(moved(8), rel=0.1)
+
+
 def test_sums_are_float32_under_mixed_precision():
     x = np.full((1, 3000, 1), 1000, "float32")
     assert_close(ko.GlobalOrdinalPooling1D(dtype="mixed_float16")(x), 1000.0)

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from keras import ops
 
 import keras_ordinal as ko
-from keras_ordinal.ops import networks
-from keras_ordinal.ops.weights import resample
+from keras_ordinal.ops.definition import resample
+from keras_ordinal.ops.fast import networks
 from tests import oracle
 from tests.helpers import (
     BACKEND,
@@ -133,7 +133,7 @@ def test_channels_counted_in_blocks():
 def test_a_batch_taken_in_uneven_parts(size, mode, monkeypatch):
     import tensorflow as tf
 
-    from keras_ordinal.ops.backend.on_tensorflow import parts
+    from keras_ordinal.ops.backend.tensorflow import parts
 
     # Two samples of three windows a part, so the third part of five samples has one to spare.
     monkeypatch.setattr(parts, "MAX_CELLS", 2 * 3 * size * 2)
@@ -149,8 +149,25 @@ def test_a_batch_taken_in_uneven_parts(size, mode, monkeypatch):
 
 
 @only_on("tensorflow")
+@pytest.mark.parametrize("padding", ["valid", "same"])
+def test_windows_of_unknown_size_taken_in_uneven_parts(padding, monkeypatch):
+    from keras_ordinal.ops.backend.tensorflow import parts
+
+    monkeypatch.setattr(parts, "MAX_CELLS", 8 * 6 * 3)
+    check_windows((7, 5), (3, 2), (2, 1), padding, "unknown size")
+
+
+@pytest.mark.parametrize("cells", [4, 20, 402])
+def test_the_lowest_float_is_a_cell_like_any_other(cells):
+    x, weights = np.zeros((1, cells, 1), "float32"), np.float32([[0.75], [0.25]])
+    x[0, 2] = np.finfo("float32").min
+    y = ko.ops.global_ordinal_pool(x, weights, mask=np.isin(np.arange(cells), [1, 2])[None])
+    assert_close(y, 0.25 * x[0, 2, 0])
+
+
+@only_on("tensorflow")
 def test_a_mask_is_taken_in_parts_with_its_samples(monkeypatch):
-    from keras_ordinal.ops.backend.on_tensorflow import parts
+    from keras_ordinal.ops.backend.tensorflow import parts
 
     monkeypatch.setattr(parts, "MAX_CELLS", 2 * 402 * 3)
     check_global((402,), 7, True, "graph")
@@ -160,7 +177,7 @@ def test_a_mask_is_taken_in_parts_with_its_samples(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("cells", [2**15 - 1, 2**15 + 9])
 def test_an_order_kept_in_parts_on_either_side_of_16_bits(cells, monkeypatch):
-    from keras_ordinal.ops.backend.on_tensorflow import parts
+    from keras_ordinal.ops.backend.tensorflow import parts
 
     monkeypatch.setattr(parts, "MAX_CELLS", 1)
     check_global((cells,), 7, False, "graph")

@@ -94,7 +94,6 @@ def test_time_distributed(steps):
     assert to_numpy(layer.rank_weights)[0].max() < 1
 
 
-@pytest.mark.skipif(not hasattr(keras, "RematScope"), reason="needs a newer Keras")
 def test_rematerialization(trained):
     first = small_model().layers[0]
     with keras.RematScope(mode="full"):
@@ -111,53 +110,6 @@ def test_inside_a_data_pipeline():
     layer.build(x.shape)
     (y,) = tf.data.Dataset.from_tensor_slices(x).batch(2).map(layer)
     assert_close(y, oracle.pool(x, to_numpy(layer.rank_weights), (2, 2))[0])
-
-
-@only_on("tensorflow")
-def test_the_probe_knows_when_xla_will_compile():
-    import tensorflow as tf
-
-    from keras_ordinal.ops.backend.on_tensorflow.twins import is_tracing_for_xla
-
-    for compiled in (False, True):
-        probe = tf.function(lambda: tf.constant(is_tracing_for_xla()), None, False, compiled)
-        assert bool(probe()) == compiled
-
-
-@only_on("tensorflow")
-@pytest.mark.parametrize("traced", [False, True])
-def test_new_sizes_compile_nothing(traced, monkeypatch):
-    import tensorflow as tf
-
-    from keras_ordinal.ops.backend.on_tensorflow import compiling
-
-    # XLA compiles once for each shape that reaches a compiled step.
-    seen, run_compiled = set(), compiling.run_compiled
-
-    def spy(step, plan, x, *inputs):
-        shape = tf.numpy_function(
-            lambda shape: seen.add(tuple(shape)) or shape, [tf.shape(x)], "int32"
-        )
-        with tf.control_dependencies([shape]):
-            return run_compiled(step, plan, tf.identity(x), *inputs)
-
-    monkeypatch.setattr(compiling, "run_compiled", spy)
-    layers = [ko.OrdinalPooling2D(3, 2, "same"), ko.GlobalOrdinalPooling2D(num_ranks=4)]
-    model = keras.Sequential([keras.Input((None, None, 2)), *layers])
-
-    def step(x):
-        with tf.GradientTape() as tape:
-            y = model(x)
-        return tape.gradient(y, model.trainable_weights)
-
-    step = tf.function(step, [tf.TensorSpec((None, None, None, 2))]) if traced else step
-    for size in (8, 9):
-        step(normal(2, size, 8, 2))
-    warm = set(seen)
-    for size in range(10, 20):
-        step(normal(2, size, 27 - size, 2))
-    assert warm
-    assert seen == warm
 
 
 @only_on("tensorflow")

@@ -8,8 +8,7 @@ import keras
 from keras_ordinal import _arguments, initializers
 from keras_ordinal._types import Shape, Tensor
 from keras_ordinal.constraints import NonNegUnitSum
-from keras_ordinal.ops.history import ShapeHistory
-from keras_ordinal.ops.weights import normalize
+from keras_ordinal.ops.definition import normalize
 
 # Adam moves every weight by its learning rate, so one step would shift a column of K weights
 # by K times that. Longer columns are stored scaled up, to move as one of this length does.
@@ -23,14 +22,26 @@ def split_shape(shape: Shape, data_format: str) -> tuple[Shape, int | None]:
     return tuple(shape[1:-1]), shape[-1]
 
 
-class _Unscaled(keras.regularizers.Regularizer):
-    """Shows a regularizer the kernel at sum 1, however it is stored."""
+def _with_gradient_times(scale: float, kernel: Tensor) -> Tensor:
+    """Return `kernel`. Storing it scaled divides its gradient by `scale`, and this undoes that.
+
+    Adam ignores a gradient's size, but under SGD a large kernel would hardly move.
+    """
+    kernel = keras.ops.convert_to_tensor(kernel)
+    if scale == 1:
+        return kernel
+    fixed = keras.ops.stop_gradient(kernel)
+    return fixed + scale * (kernel - fixed)
+
+
+class _OnRankWeights(keras.regularizers.Regularizer):
+    """Shows a regularizer the kernel at sum 1. Colab's Keras would refuse a plain function."""
 
     def __init__(self, regularizer: keras.regularizers.Regularizer, scale: float) -> None:
         self.regularizer, self.scale = regularizer, scale
 
     def __call__(self, kernel: Tensor) -> Tensor:
-        return self.regularizer(kernel / self.scale)
+        return self.regularizer(_with_gradient_times(self.scale, kernel) / self.scale)
 
 
 class OrdinalLayer(keras.layers.Layer):
@@ -55,14 +66,13 @@ class OrdinalLayer(keras.layers.Layer):
         self.kernel_initializer = initializers.get(kernel_initializer)
         self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
         self.input_spec = keras.InputSpec(ndim=self.spatial_axes + 2)
-        self._history = ShapeHistory()
 
     @property
     def rank_weights(self) -> Tensor:
         """The (ranks, channels) weights in effect: non-negative, and each column sums to 1."""
         if not self.built:
             raise AttributeError(f"Build layer '{self.name}' before you read `rank_weights`.")
-        return normalize(keras.ops.convert_to_tensor(self.kernel))
+        return normalize(_with_gradient_times(self._scale, self.kernel))
 
     @abc.abstractmethod
     def count_ranks(self, sizes: Shape) -> int:
@@ -76,7 +86,8 @@ class OrdinalLayer(keras.layers.Layer):
                 f"be known. Received: input_shape={input_shape}, data_format={self.data_format!r}"
             )
         num_ranks = self.count_ranks(sizes)
-        constraint = NonNegUnitSum(scale=max(1.0, num_ranks / _MAX_UNSCALED_RANKS))
+        self._scale = max(1.0, num_ranks / _MAX_UNSCALED_RANKS)
+        constraint = NonNegUnitSum(self._scale)
         regularizer = self.kernel_regularizer
         self.kernel = self.add_weight(
             name="kernel",
@@ -84,7 +95,7 @@ class OrdinalLayer(keras.layers.Layer):
             initializer=lambda shape, dtype: constraint(
                 self.kernel_initializer(shape, dtype=dtype)
             ),
-            regularizer=regularizer and _Unscaled(regularizer, constraint.scale),
+            regularizer=regularizer and _OnRankWeights(regularizer, self._scale),
             constraint=constraint,
             # Half precision can't hold a small step on weights that sum to 1.
             dtype="float64" if self.variable_dtype == "float64" else "float32",

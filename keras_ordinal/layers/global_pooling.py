@@ -8,8 +8,7 @@ import keras
 from keras_ordinal import _arguments
 from keras_ordinal._types import Shape, Tensor
 from keras_ordinal.layers.base import OrdinalLayer
-from keras_ordinal.ops.checks import require
-from keras_ordinal.ops.pooling import IMPLEMENTATIONS, global_ordinal_pool
+from keras_ordinal.ops.pooling import IMPLEMENTATIONS, global_ordinal_pool, require
 
 
 class GlobalPooling(OrdinalLayer):
@@ -55,7 +54,6 @@ class GlobalPooling(OrdinalLayer):
             self.keepdims,
             mask=mask,
             implementation=self.implementation,
-            history=self._history,
         )
 
     def _with_at_most_one_cell_a_rank(self, inputs: Tensor) -> Tensor:

@@ -9,8 +9,7 @@ import keras
 from keras_ordinal import _arguments
 from keras_ordinal._types import Shape, Tensor
 from keras_ordinal.layers.base import OrdinalLayer
-from keras_ordinal.ops.checks import require_fit
-from keras_ordinal.ops.pooling import IMPLEMENTATIONS, make_window, ordinal_pool
+from keras_ordinal.ops.pooling import IMPLEMENTATIONS, make_window, ordinal_pool, require_fit
 from keras_ordinal.ops.regions import count_windows
 
 
@@ -47,7 +46,6 @@ class WindowPooling(OrdinalLayer):
             self.padding,
             self.data_format,
             implementation=self.implementation,
-            history=self._history,
         )
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

@@ -1,4 +1,4 @@
-"""Ordinal pooling as functions. `methods/by_sorting.py` holds the definition."""
+"""Ordinal pooling as functions. `definition.py` says what it is."""
 
 from keras_ordinal.ops.pooling import global_ordinal_pool, ordinal_pool
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import keras
 from keras import ops
@@ -9,8 +10,6 @@ from keras import ops
 from keras_ordinal import _arguments
 from keras_ordinal._types import Tensor
 from keras_ordinal.ops import backend
-from keras_ordinal.ops.checks import require_fit
-from keras_ordinal.ops.history import ShapeHistory
 from keras_ordinal.ops.regions import Regions, Window
 
 IMPLEMENTATIONS = ("auto", "patches")
@@ -25,7 +24,6 @@ def ordinal_pool(
     data_format: str | None = None,
     *,
     implementation: str = "auto",
-    history: ShapeHistory | None = None,
 ) -> Tensor:
     """Sort each window of each channel, largest first, and take the weighted sum.
 
@@ -38,7 +36,6 @@ def ordinal_pool(
         padding: `"valid"` or `"same"`.
         data_format: `"channels_last"` or `"channels_first"`. Defaults to Keras's setting.
         implementation: `"auto"`, or `"patches"` for the slow reference (2D only).
-        history: A layer's record of its eager calls. Without it, each new shape is compiled.
 
     Example:
         >>> x = np.array([[1.0, 4.0], [3.0, 2.0]], "float32").reshape(1, 2, 2, 1)
@@ -55,7 +52,7 @@ def ordinal_pool(
             f"`weights` must have one row for each of the {math.prod(window.size)} cells of "
             f"pool_size={window.size}. Received: weights.shape={tuple(weights.shape)}"
         )
-    y = ops.cast(_pool(x, weights, window, None, implementation, history), dtype)
+    y = ops.cast(_pool(x, weights, window, None, implementation), dtype)
     return ops.moveaxis(y, -1, 1) if channels_first else y
 
 
@@ -67,7 +64,6 @@ def global_ordinal_pool(
     *,
     mask: Tensor | None = None,
     implementation: str = "auto",
-    history: ShapeHistory | None = None,
 ) -> Tensor:
     """Sort all cells of each channel, largest first, and take the weighted sum.
 
@@ -79,7 +75,6 @@ def global_ordinal_pool(
         keepdims: Whether to keep the spatial axes, with size 1.
         mask: For one spatial axis, (batch, steps) booleans. False steps don't count.
         implementation: `"auto"`, or `"patches"` for the slow reference (2D only).
-        history: A layer's record of its eager calls. Without it, each new shape is compiled.
 
     Example:
         >>> x = np.array([1.0, 2.0, 100.0], "float32").reshape(1, 3, 1)
@@ -101,7 +96,7 @@ def global_ordinal_pool(
         # Beside a size that may be 0, a batch of -1 would come out as 0 too.
         batch = -1 if all(x.shape[1:-1]) else ops.shape(x)[0]
         x = ops.reshape(x, (batch, math.prod(ops.shape(x)[1:-1]), channels))
-    y = ops.cast(_pool(x, weights, None, mask, implementation, history), dtype)
+    y = ops.cast(_pool(x, weights, None, mask, implementation), dtype)
     kept = (1,) * axes if keepdims else ()
     return ops.reshape(y, (-1, channels, *kept) if channels_first else (-1, *kept, channels))
 
@@ -114,10 +109,36 @@ def make_window(
     return Window(size, steps, _arguments.padding(padding))
 
 
+def require(x: Tensor, slack: Any, message: str, sizes: Sequence[Any]) -> Tensor:
+    """Return `x` if `slack` is not negative, or fail with `message` and the `sizes` at fault."""
+    if isinstance(slack, int):
+        if slack < 0:
+            raise ValueError(f"{message} {' x '.join(map(str, sizes))}")
+        return x
+    if keras.backend.backend() != "tensorflow":
+        return x  # An exporter is tracing, and the file has no way to refuse an input.
+    import tensorflow as tf
+
+    with tf.control_dependencies([tf.debugging.Assert(slack >= 0, [message, tf.stack(sizes)])]):
+        return tf.identity(x)
+
+
+def require_fit(x: Tensor, window: Window, sizes: Sequence[Any]) -> Tensor:
+    """Return `x` if at least one window fits in it. A size of None passes."""
+    message = (
+        f'With padding="valid", pool_size={window.size} must fit in the input. '
+        'Use a smaller window or padding="same". Received an input of size'
+    )
+    for size, pool in zip(sizes, window.size, strict=True):
+        if window.padding == "valid" and size is not None:
+            x = require(x, size - pool, message, sizes)
+    return x
+
+
 def _prepare(
     x: Tensor, weights: Tensor, channels_first: bool, implementation: str
 ) -> tuple[Tensor, Tensor, str]:
-    """Return `x` with channels last, both in the precision of the sums, and the output's dtype."""
+    """Return `x` with channels last, `weights` in the precision of the sums, and `x`'s dtype."""
     x = ops.convert_to_tensor(x)
     dtype = keras.backend.standardize_dtype(x.dtype)
     if "float" not in dtype:
@@ -130,9 +151,8 @@ def _prepare(
     _arguments.one_of(
         "implementation", implementation, IMPLEMENTATIONS if len(x.shape) == 4 else ["auto"]
     )
-    precision = "float64" if dtype == "float64" else "float32"
-    x = ops.cast(ops.moveaxis(x, 1, -1) if channels_first else x, precision)
-    weights = ops.convert_to_tensor(weights, precision)
+    x = ops.moveaxis(x, 1, -1) if channels_first else x
+    weights = ops.convert_to_tensor(weights, "float64" if dtype == "float64" else "float32")
     if len(weights.shape) != 2 or weights.shape[1] != x.shape[-1]:
         raise ValueError(
             f"`weights` must be (ranks, channels) for an input with {x.shape[-1]} channels. "
@@ -142,20 +162,15 @@ def _prepare(
 
 
 def _pool(
-    x: Tensor,
-    weights: Tensor,
-    window: Window | None,
-    mask: Tensor,
-    implementation: str,
-    history: ShapeHistory | None,
+    x: Tensor, weights: Tensor, window: Window | None, mask: Tensor, implementation: str
 ) -> Tensor:
     if 0 in tuple(x.shape[1:-1]):
-        return _pool_no_cells(x, weights, window)
+        return _pool_no_cells(ops.cast(x, weights.dtype), weights, window)
     if implementation == "patches" and keras.backend.backend() == "tensorflow":
-        from keras_ordinal.ops import patches
+        from keras_ordinal.ops.backend.tensorflow import patches
 
-        return patches.pool(x, weights, window)
-    return backend.pool(x, weights, window, mask, history)
+        return patches.pool(ops.cast(x, weights.dtype), weights, window)
+    return backend.pool(x, weights, window, mask)
 
 
 def _pool_no_cells(x: Tensor, weights: Tensor, window: Window | None) -> Tensor:

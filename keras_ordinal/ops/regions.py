@@ -1,7 +1,7 @@
 """Which cells each output pools: windows, padding and masks, for any number of axes.
 
 Inputs are (batch, *sizes, channels). A size is a Python integer where it is known, and a
-tensor where TensorFlow learns it only at run time.
+tensor where a traced graph learns it only at run time.
 """
 
 import functools
@@ -10,11 +10,12 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import keras
 import numpy as np
 from keras import ops
 
 from keras_ordinal._types import Tensor
-from keras_ordinal.ops.weights import resample
+from keras_ordinal.ops.definition import resample
 
 # Up to here, weights for every possible count are cheaper than weights for every sample.
 _MAX_TABULATED_CELLS = 32
@@ -39,13 +40,19 @@ def _clip(places: range, size: int) -> tuple[slice, tuple[int, int]]:
 
 
 def _pad(x: Tensor, spatial_pads: Any, value: float) -> Tensor:
-    pads = [(0, 0), *spatial_pads, (0, 0)]
-    if not value:
-        return ops.pad(x, pads)
-    # Twice over, because `tf.vectorized_map` of older releases pads with 0 whatever it is told.
-    is_real = ops.pad(ops.ones((1, *ops.shape(x)[1:-1], 1), "int32"), pads) > 0
-    filler = ops.convert_to_tensor(value, x.dtype)
-    return ops.where(is_real, ops.pad(x, pads, constant_values=value), filler)
+    return ops.pad(x, [(0, 0), *spatial_pads, (0, 0)], constant_values=value)
+
+
+def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """As `ops.take`, whose PyTorch form can't be exported to ONNX."""
+    if keras.backend.backend() == "torch":
+        return ops.convert_to_tensor(x)[(*[slice(None)] * axis, ops.convert_to_tensor(indices))]
+    return ops.take(x, indices, axis=axis)
+
+
+def lowest(x: Tensor) -> float:
+    """Return a filler that sorts last, where the weight is 0. Infinity times 0 would be NaN."""
+    return float(np.finfo(keras.backend.standardize_dtype(x.dtype)).min)
 
 
 class Regions:
@@ -56,11 +63,11 @@ class Regions:
     """
 
     def __init__(self, x: Tensor, window: Window | None, mask: Tensor | None = None) -> None:
-        self.mask = mask
+        self.window, self.mask = window, mask
         self.is_global = window is None
         self.sizes = tuple(ops.shape(x)[1:-1])
-        self.channels: int = x.shape[-1]
-        self.is_static = None not in tuple(x.shape[1:-1])
+        self.channels = int(x.shape[-1])
+        self.is_static = all(isinstance(size, int) for size in self.sizes)
         # Geometry that is known while tracing stays out of the graph.
         self._math: Any = np if self.is_static else ops
         self.pool_size = window.size if window else self.sizes
@@ -84,7 +91,7 @@ class Regions:
         if padding == "valid":
             return windows, (0, 0)
         missing = (windows - 1) * stride + pool - size
-        total = max(missing, 0) if isinstance(missing, int) else ops.maximum(missing, 0)
+        total = (missing + abs(missing)) // 2  # max(missing, 0), for integers and tensors alike
         return windows, (total // 2, total - total // 2)
 
     def fill(self, x: Tensor, value: float) -> Tensor:
@@ -118,6 +125,11 @@ class Regions:
         cells = (zip(*cell, strict=True) for cell in itertools.product(*per_axis))
         return [_pad(x[(slice(None), *slices)], pads, value) for slices, pads in cells]
 
+    def along(self, axis: int) -> Tensor:
+        """Return (windows, pool): where each window's cells lie on one axis of the filled input."""
+        starts = self._math.arange(self.outputs[axis], dtype="int32") * self.strides[axis]
+        return starts[:, None] + self._math.arange(self.pool_size[axis], dtype="int32")
+
     def stack(self, filled: Tensor) -> Tensor:
         """Return (batch, *outputs, cells, channels), in a few operations for any window."""
         if self.is_global:
@@ -131,9 +143,7 @@ class Regions:
             if pool == stride:
                 x = x[:, :, : windows * pool]
             else:
-                starts = self._math.arange(windows, dtype="int32")[:, None] * stride
-                cells = starts + self._math.arange(pool, dtype="int32")
-                x = ops.take(x, self._math.reshape(cells, (-1,)), axis=2)
+                x = take(x, self._math.reshape(self.along(axis), (-1,)), axis=2)
             x = ops.transpose(ops.reshape(x, (-1, gathered, windows, pool * rest)), (0, 2, 1, 3))
             gathered *= pool
         return ops.reshape(x, (-1, *self.outputs, self.length, depth))
@@ -141,6 +151,13 @@ class Regions:
     def real_cells(self) -> Tensor:
         """Return which cells of the filled input are real, as (1 or batch, *sizes, 1)."""
         return self.fill(ops.ones((1, *self.sizes, 1), "int32"), 0) > 0
+
+    def places(self) -> Tensor:
+        """Return (regions, cells): each cell's flat place in a sample, or -1 for padding."""
+        flat = ops.arange(math.prod(self.sizes), dtype="int32")
+        numbers = ops.reshape(flat, (1, *self.sizes, 1))
+        padded = _pad(numbers, self.pads, -1) if self.is_padded else numbers
+        return ops.reshape(self.stack(padded), (-1, self.length))
 
     @functools.cached_property
     def counts(self) -> tuple[Any, Any]:
@@ -172,7 +189,9 @@ class Regions:
 
     def keeps(self, weights: Tensor) -> bool:
         """Whether every region has one real cell for each row of `weights`."""
-        return self.is_full and isinstance(self.length, int) and self.length == weights.shape[0]
+        return (
+            self.is_full and isinstance(self.length, int) and self.length == int(weights.shape[0])
+        )
 
     def table(self, weights: Tensor) -> Tensor:
         """Return the weights for each of `counts`, as (counts, cells, channels)."""
@@ -183,7 +202,7 @@ class Regions:
     def look_up(self, table: Tensor) -> Tensor:
         """Give each region its entry of `table`, ready to broadcast over (batch, *outputs)."""
         index = self.counts[1]
-        return table[0] if index is None else ops.take(table, index, axis=0)
+        return table[0] if index is None else take(table, index, axis=0)
 
     def weights_at(self, table: Tensor, ranks: Tensor, index: Tensor | None) -> Tensor:
         """Return `table[index, ranks, channel]`, for `ranks` with channels last."""

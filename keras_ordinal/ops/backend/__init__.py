@@ -3,11 +3,11 @@
 import keras
 
 if keras.backend.backend() == "tensorflow":
-    from keras_ordinal.ops.backend.on_tensorflow import pool
+    from keras_ordinal.ops.backend.tensorflow import pool
 elif keras.backend.backend() == "jax":
-    from keras_ordinal.ops.backend.on_jax import pool
+    from keras_ordinal.ops.backend.jax import pool
 elif keras.backend.backend() == "torch":
-    from keras_ordinal.ops.backend.on_torch import pool
+    from keras_ordinal.ops.backend.torch import pool
 else:
     raise ImportError(
         f"keras-ordinal runs on tensorflow, jax and torch. Received: {keras.backend.backend()!r}"

@@ -2,12 +2,10 @@
 
 import abc
 
-import keras
-import numpy as np
 from keras import ops
 
 from keras_ordinal._types import Tensor
-from keras_ordinal.ops import networks
+from keras_ordinal.ops.fast import networks
 from keras_ordinal.ops.regions import Regions
 
 # A longer unrolled network takes XLA more than a second to compile.
@@ -39,11 +37,6 @@ class Method(abc.ABC):
 
 def has_network(regions: Regions) -> bool:
     return regions.is_static and regions.length <= MAX_NETWORK_CELLS
-
-
-def lowest(x: Tensor) -> float:
-    """Return a filler that sorts last, where the weight is 0. Infinity times 0 would be NaN."""
-    return float(np.finfo(keras.backend.standardize_dtype(x.dtype)).min)
 
 
 def pool_by_network(

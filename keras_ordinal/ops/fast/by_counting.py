@@ -6,8 +6,8 @@ import numpy as np
 from keras import ops
 
 from keras_ordinal._types import Tensor
-from keras_ordinal.ops.methods.base import Method
-from keras_ordinal.ops.xla import bitcast, materialize
+from keras_ordinal.ops.fast.base import Method
+from keras_ordinal.ops.fast.xla import bitcast, materialize
 
 _CHANNEL_BLOCK = 64
 # A loop over more cells than this is no longer vectorized.

@@ -1,11 +1,13 @@
 """The forward pass in operations that ONNX and LiteRT have, and that stay right in int8."""
 
-import numpy as np
+import math
+
+import keras
 from keras import ops
 
 from keras_ordinal._types import Tensor
-from keras_ordinal.ops import networks
-from keras_ordinal.ops.regions import Regions
+from keras_ordinal.ops.fast import networks
+from keras_ordinal.ops.regions import Regions, take
 
 # Up to here the sort is a network of MAXIMUM and MINIMUM, which LiteRT Micro has too.
 MAX_EXPORTED_NETWORK_CELLS = 16
@@ -17,7 +19,7 @@ def pool_for_export(regions: Regions, x: Tensor, weights: Tensor) -> Tensor:
     if regions.keeps(weights):
         y = _convolve(ordered, weights)
     elif regions.mask is not None or not regions.is_static:
-        y = _convolve(_stretch(regions, ordered, weights.shape[0]), weights)
+        y = _convolve(_stretch(regions, ordered, int(weights.shape[0])), weights)
     else:
         counts, index = regions.counts
         table = regions.table(weights)
@@ -32,25 +34,38 @@ def _sort(regions: Regions, x: Tensor) -> Tensor:
     """Return (batch, regions, cells, channels), largest first, with the real cells in front."""
     filled = regions.fill(x, 0.0)
     is_real = None if regions.is_full else regions.real_cells()
-    flat = (-1, np.prod(regions.outputs) if regions.is_static else ops.prod(regions.outputs))
+    flat = (-1, math.prod(regions.outputs))
     if not isinstance(regions.length, int) or regions.length > MAX_EXPORTED_NETWORK_CELLS:
         stacked = ops.reshape(regions.stack(filled), (*flat, regions.length, regions.channels))
         if is_real is not None:
             # Other cells take the region's minimum: -inf would ruin the range of int8.
             is_real = ops.reshape(regions.stack(is_real), (*flat, regions.length, 1))
             stacked = ops.where(is_real, stacked, ops.min(stacked, axis=2, keepdims=True))
-        ordered, _ = ops.top_k(ops.swapaxes(stacked, 2, 3), regions.length)
+        rows = ops.swapaxes(stacked, 2, 3)
+        # On PyTorch, Keras's `top_k` is a stable sort, which ONNX lacks.
+        top_k = type(rows).topk if keras.backend.backend() == "torch" else ops.top_k
+        ordered, _ = top_k(rows, regions.length)
         return ops.swapaxes(ordered, 2, 3)
-    cells = [ops.reshape(cell, (*flat, regions.channels)) for cell in regions.cells(filled)]
+    cells = [ops.reshape(cell, (*flat, regions.channels)) for cell in _cells(regions, filled)]
     if is_real is not None:
         lowest = cells[0]
         for cell in cells[1:]:
             lowest = ops.minimum(lowest, cell)
         cells = [
             ops.where(ops.reshape(real, (*flat, 1)), cell, lowest)
-            for real, cell in zip(regions.cells(is_real), cells, strict=True)
+            for real, cell in zip(_cells(regions, is_real), cells, strict=True)
         ]
     return ops.stack(networks.sort(cells, networks.max_min_exchange), axis=2)
+
+
+def _cells(regions: Regions, filled: Tensor) -> list[Tensor]:
+    """As `Regions.cells`. Outside XLA, TensorFlow gathers five times as fast as it strides."""
+    cells = [filled]
+    for axis in range(len(regions.sizes)):
+        places = regions.along(axis)
+        offsets = range(regions.pool_size[axis])
+        cells = [take(x, places[:, i], axis=axis + 1) for x in cells for i in offsets]
+    return cells
 
 
 def _convolve(ordered: Tensor, weights: Tensor) -> Tensor:
@@ -76,7 +91,7 @@ def _stretch(regions: Regions, ordered: Tensor, num_ranks: int) -> Tensor:
     are counted in integers for the same reason: a converter would quantize float positions.
     """
     counts, index = regions.counts
-    count = counts if index is None else ops.take(ops.cast(counts, "int32"), index, axis=0)
+    count = counts if index is None else take(ops.cast(counts, "int32"), index, axis=0)
     count = ops.reshape(count, (-1, 1, 1, 1) if regions.is_global else (1, -1, 1, 1))
     stored = ops.arange(num_ranks, dtype="int32")[:, None] * count
     real = ops.arange(regions.length, dtype="int32") * num_ranks

@@ -5,19 +5,18 @@ import functools
 import jax
 
 from keras_ordinal._types import Tensor
-from keras_ordinal.ops.history import ShapeHistory
-from keras_ordinal.ops.plan import Plan
-from keras_ordinal.ops.regions import Window
+from keras_ordinal.ops.fast.plan import Plan, choose
+from keras_ordinal.ops.regions import Regions, Window
 
 
-def pool(
-    x: Tensor, weights: Tensor, window: Window | None, mask: Tensor, history: ShapeHistory | None
-) -> Tensor:
-    return _compiled(Plan.choose(x, window, mask, compiled=True), x, mask, weights)
+def pool(x: Tensor, weights: Tensor, window: Window | None, mask: Tensor) -> Tensor:
+    plan = choose(Regions(x, window, mask), compiled=True, on_gpu=jax.default_backend() != "cpu")
+    return _compiled(plan, x, mask, weights)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _compiled(plan: Plan, x: Tensor, mask: Tensor, weights: Tensor) -> Tensor:
+    x = x.astype(weights.dtype)
     return _value(plan, x, mask, weights, plan.rank(jax.lax.stop_gradient(x), mask))
 
 

@@ -5,10 +5,23 @@ import functools
 import tensorflow as tf
 
 from keras_ordinal._types import Tensor
-from keras_ordinal.ops.backend.on_tensorflow import parts
-from keras_ordinal.ops.backend.on_tensorflow.autodiff import pull_back
-from keras_ordinal.ops.plan import Plan
+from keras_ordinal.ops.backend.export import pool_for_export
+from keras_ordinal.ops.backend.tensorflow import parts
+from keras_ordinal.ops.backend.tensorflow.gradients import pull_back
+from keras_ordinal.ops.fast.plan import Plan
 from keras_ordinal.ops.regions import Regions
+
+
+def exported(plan: Plan, x: Tensor, mask: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:
+    """The twin of `Plan.value` that files hold."""
+    return pool_for_export(Regions(x, plan.window, mask), x, weights)
+
+
+def value_anew(plan: Plan, x: Tensor, mask: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:
+    """As `Plan.value`. Without `ranks`, it finds them first if it needs them."""
+    if not ranks and not plan.has_network:
+        ranks = plan.rank(x, mask)
+    return plan.value(x, mask, weights, ranks)
 
 
 def input_gradient(
@@ -55,7 +68,7 @@ def value_in_parts(
     """As `Plan.value`. Without `ranks`, each part finds its own."""
 
     def value(x: Tensor, mask: Tensor, ranks: list[Tensor]) -> Tensor:
-        return plan.value(x, mask, weights, ranks or plan.rank(x, mask))
+        return value_anew(plan, x, mask, weights, ranks)
 
     return parts.map_samples(value, Regions(x, plan.window), x.dtype, x, mask, ranks)
 

@@ -4,17 +4,17 @@ import torch
 from keras import ops
 
 from keras_ordinal._types import Tensor
-from keras_ordinal.ops import networks
-from keras_ordinal.ops.history import ShapeHistory
-from keras_ordinal.ops.methods.base import lowest, pool_by_network
-from keras_ordinal.ops.methods.by_packing import MAX_PACKED_CELLS
-from keras_ordinal.ops.regions import Regions, Window
+from keras_ordinal.ops.backend.export import pool_for_export
+from keras_ordinal.ops.fast import networks
+from keras_ordinal.ops.fast.base import pool_by_network
+from keras_ordinal.ops.fast.by_packing import MAX_PACKED_CELLS
+from keras_ordinal.ops.regions import Regions, Window, lowest
 
 
-def pool(
-    x: Tensor, weights: Tensor, window: Window | None, mask: Tensor, history: ShapeHistory | None
-) -> Tensor:
-    regions = Regions(x, window, mask)
+def pool(x: Tensor, weights: Tensor, window: Window | None, mask: Tensor) -> Tensor:
+    regions, x = Regions(x, window, mask), x.to(weights.dtype)
+    if torch.onnx.is_in_onnx_export():
+        return pool_for_export(regions, x, weights)
     if regions.length > MAX_PACKED_CELLS:
         return _by_sorting(regions, x, weights)
     if torch.is_grad_enabled() or torch.autograd.forward_ad.unpack_dual(x).tangent is not None:

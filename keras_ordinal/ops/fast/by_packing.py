@@ -8,9 +8,9 @@ import numpy as np
 from keras import ops
 
 from keras_ordinal._types import Tensor
-from keras_ordinal.ops import networks
-from keras_ordinal.ops.methods.base import Method
-from keras_ordinal.ops.xla import materialize
+from keras_ordinal.ops.fast import networks
+from keras_ordinal.ops.fast.base import Method
+from keras_ordinal.ops.fast.xla import materialize
 
 MAX_PACKED_CELLS = 16
 _BITS = 4

@@ -1,10 +1,12 @@
 """Fast gradients that take away nothing that plain operations would have given."""
 
+import weakref
 from collections.abc import Callable
 
 import tensorflow as tf
 
 from keras_ordinal._types import Tensor
+from keras_ordinal.ops.backend.tensorflow.context import is_being_saved
 
 
 def with_fast_gradient(
@@ -22,18 +24,19 @@ def with_fast_gradient(
     def plain_gradients(x: Tensor, mask: Tensor, weights: Tensor, dy: Tensor) -> list[Tensor]:
         return pull_back(lambda x, weights: plain(x, mask, weights), [x, weights], dy)
 
-    @tf.custom_gradient
-    def pooled(x: Tensor, weights: Tensor) -> tuple[Tensor, Callable]:
+    @_custom_gradient
+    def pooled(x: Tensor, weights: Tensor) -> tuple[list[Tensor], Callable]:
         y, fast_gradients = fast(tf.stop_gradient(x), mask, tf.stop_gradient(weights))
 
         def backward(dy: Tensor) -> list[Tensor]:
             # The next order's graph can reach only tensors of this one's.
             own_mask = None if mask is None else tf.identity(mask)
             inputs = [tf.identity(x), tf.identity(weights), tf.convert_to_tensor(dy)]
-            if _is_being_saved() or _is_in_forward_mode(*inputs):
+            # A SavedModel can't hold XLA, nor a custom gradient's own custom gradient.
+            if is_being_saved() or _is_in_forward_mode(*inputs):
                 return plain_gradients(inputs[0], own_mask, *inputs[1:])
 
-            @tf.custom_gradient
+            @_custom_gradient
             def gradients(*inputs: Tensor) -> tuple[list[Tensor], Callable]:
                 def again(x: Tensor, weights: Tensor, dy: Tensor) -> list[Tensor]:
                     return plain_gradients(x, own_mask, weights, dy)
@@ -43,9 +46,9 @@ def with_fast_gradient(
 
             return gradients(*inputs)
 
-        return y, backward
+        return [y], backward
 
-    return plain(x, mask, weights) if _is_in_forward_mode(x, weights) else pooled(x, weights)
+    return plain(x, mask, weights) if _is_in_forward_mode(x, weights) else pooled(x, weights)[0]
 
 
 def pull_back(function: Callable, sources: list[Tensor], dy: Tensor) -> list[Tensor]:
@@ -62,12 +65,30 @@ def pull_back(function: Callable, sources: list[Tensor], dy: Tensor) -> list[Ten
     return [tf.convert_to_tensor(gradient) for gradient in gradients]
 
 
-def _is_being_saved() -> bool:
-    """Whether this gradient is being traced for a SavedModel, which names that graph so.
+def _custom_gradient(function: Callable) -> Callable:
+    """`tf.custom_gradient` for a `function` that returns a list, leaving its graph free to go.
 
-    It can't hold a custom gradient's own custom gradient, and would warn each time it loads.
+    TensorFlow registers the gradient function and the returned list for the life of the process.
+    Their tensors would keep the whole graph, and with it the model's weights.
     """
-    return getattr(tf.compat.v1.get_default_graph(), "name", "") == "internal_grad_fn"
+
+    def call(*inputs: Tensor) -> list[Tensor]:
+        if tf.executing_eagerly():
+            return tf.custom_gradient(function)(*inputs)
+        registered: list[Tensor] = []
+
+        def forward(*inputs: Tensor) -> tuple[list[Tensor], Callable]:
+            registered[:], backward = function(*inputs)
+            # The graph owns it, under a key that is no string and so is never saved.
+            tf.compat.v1.add_to_collection(_custom_gradient, backward)
+            weak = weakref.proxy(backward)
+            return registered, lambda *upstream: weak(*upstream)
+
+        outputs = tf.custom_gradient(forward)(*inputs)
+        registered[:] = [None] * len(outputs)
+        return outputs
+
+    return call
 
 
 def _is_in_forward_mode(*inputs: Tensor) -> bool:
@@ -77,13 +98,13 @@ def _is_in_forward_mode(*inputs: Tensor) -> bool:
     """
     calls = []
 
-    @tf.custom_gradient
-    def probe(*inputs: Tensor) -> tuple[Tensor, Callable]:
+    @_custom_gradient
+    def probe(*inputs: Tensor) -> tuple[list[Tensor], Callable]:
         def backward(dy: Tensor) -> list[Tensor]:
             calls.append(dy)
             return [tf.zeros_like(tensor) for tensor in inputs]
 
-        return tf.zeros(()), backward
+        return [tf.zeros(())], backward
 
     probe(*inputs)
     return bool(calls)

@@ -27,11 +27,9 @@ def map_samples(
 ) -> Tensor:
     """Return `function(x, *others)`, which treats each sample on its own and gives `dtype`."""
     batch = tf.shape(x)[0]
-    parts = _rows(regions, batch)
-    # Over indices, since older XLA forgets the size of rows that the loop itself hands out.
     results = tf.map_fn(
-        lambda part: function(*_take(tf.gather(parts, part), x, *others)),
-        tf.range(tf.shape(parts)[0]),
+        lambda rows: function(*_take(rows, x, *others)),
+        _rows(regions, batch),
         fn_output_signature=dtype,
         parallel_iterations=1,
     )

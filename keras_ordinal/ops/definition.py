@@ -1,9 +1,20 @@
-"""Rank weights: making them valid, and fitting them to another number of cells."""
+"""What ordinal pooling is. Every faster method gives these values and these gradients."""
 
 import keras
 from keras import ops
 
 from keras_ordinal._types import Tensor
+
+
+def order(cells: Tensor) -> Tensor:
+    """Sort the last axis: the largest cell first, and of two equal cells the earlier one."""
+    # XLA would sort -0.0 below 0.0, and the two are a tie.
+    return ops.argsort(ops.where(ops.equal(cells, 0), 0.0, -cells), axis=-1)
+
+
+def weigh_and_sum(cells: Tensor, order: Tensor, weights: Tensor) -> Tensor:
+    """Pool the last axis: `weights[..., r]` multiplies the cell that is number r in `order`."""
+    return ops.sum(ops.take_along_axis(cells, order, axis=-1) * weights, axis=-1)
 
 
 def normalize(kernel: Tensor) -> Tensor:
@@ -21,7 +32,7 @@ def resample(weights: Tensor, counts: Tensor, length: Tensor) -> Tensor:
     Returns (len(counts), length, channels), exactly 0 past each count. A new rank's weight
     is the rise of the cumulative weight across it, which needs no K-by-length matrix.
     """
-    num_ranks = weights.shape[0]
+    num_ranks = int(weights.shape[0])
     dtype = keras.backend.standardize_dtype(weights.dtype)
     count = ops.cast(counts, dtype)[:, None]
     edge = ops.cast(ops.arange(length + 1, dtype="int32"), dtype)[None]

@@ -1,5 +1,5 @@
 """TensorFlow: compiled steps under a custom gradient, with plain operations for converters."""
 
-from keras_ordinal.ops.backend.on_tensorflow.pooling import pool
+from keras_ordinal.ops.backend.tensorflow.pooling import pool
 
 __all__ = ["pool"]

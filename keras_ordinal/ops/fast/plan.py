@@ -1,20 +1,19 @@
 """One pooling, described so that a backend can compile it and cache the result."""
 
+import functools
 from dataclasses import dataclass
 
 from keras_ordinal._types import Tensor
-from keras_ordinal.ops.methods.base import Method, has_network, lowest, pool_by_network
-from keras_ordinal.ops.methods.by_counting import ByCounting
-from keras_ordinal.ops.methods.by_packing import MAX_PACKED_CELLS, ByPacking
-from keras_ordinal.ops.methods.by_sorting import BySorting
-from keras_ordinal.ops.networks import select_exchange
-from keras_ordinal.ops.regions import Regions, Window
-from keras_ordinal.ops.xla import materialize
+from keras_ordinal.ops.fast.base import Method, has_network, pool_by_network
+from keras_ordinal.ops.fast.by_counting import ByCounting
+from keras_ordinal.ops.fast.by_packing import MAX_PACKED_CELLS, ByPacking
+from keras_ordinal.ops.fast.by_sorting import BySorting
+from keras_ordinal.ops.fast.networks import select_exchange
+from keras_ordinal.ops.fast.xla import materialize
+from keras_ordinal.ops.regions import Regions, Window, lowest
 
 # Counting is quadratic, and past here it compiles too slowly to be worth it.
 MAX_COUNTED_CELLS = 400
-# With paddings fused into a network, older XLA takes a time exponential in its depth to compile.
-_MAX_FUSED_PADDINGS = 4
 
 
 @dataclass(frozen=True)
@@ -24,16 +23,9 @@ class Plan:
     window: Window | None
     method: type[Method]
     compiled: bool
-    has_network: bool
-
-    @classmethod
-    def choose(cls, x: Tensor, window: Window | None, mask: Tensor, compiled: bool) -> "Plan":
-        """Pick the method from the number of cells in a region."""
-        regions = Regions(x, window, mask)
-        method: type[Method] = BySorting
-        if compiled and regions.length <= MAX_COUNTED_CELLS:
-            method = ByPacking if regions.length <= MAX_PACKED_CELLS else ByCounting
-        return cls(window, method, compiled, compiled and has_network(regions))
+    on_gpu: bool
+    has_network: bool = False  # whether the output needs no ranks
+    is_bulky: bool = False  # whether it keeps so much for each cell that a batch is best split
 
     def rank(self, x: Tensor, mask: Tensor) -> list[Tensor]:
         return self.method(Regions(x, self.window, mask)).rank(x)
@@ -42,10 +34,7 @@ class Plan:
         """Return the output. With a network this reads no `ranks`, and has no sound gradient."""
         regions = Regions(x, self.window, mask)
         if self.has_network:
-            if regions.length <= _MAX_FUSED_PADDINGS:
-                cells = regions.fused_cells(x, lowest(x))
-            else:
-                cells = regions.cells(regions.fill(x, lowest(x)))
+            cells = regions.fused_cells(x, lowest(x))
             # Fused into the caller's own loops, a long network can take XLA minutes to compile.
             return materialize(pool_by_network(regions, cells, weights, select_exchange))
         return self.method(regions).weigh(x, weights, ranks)
@@ -61,3 +50,14 @@ class Plan:
     ) -> Tensor:
         """The same for `dweights`."""
         return self.method(Regions(x, self.window, mask)).weigh_for_kernel(x, dweights, ranks)
+
+
+def choose(regions: Regions, compiled: bool, on_gpu: bool) -> Plan:
+    """Pick the method, from the number of cells in a region and from what will run it."""
+    plan = functools.partial(Plan, regions.window, compiled=compiled, on_gpu=on_gpu)
+    if not compiled or regions.length > MAX_COUNTED_CELLS:
+        return plan(BySorting, is_bulky=compiled)
+    if regions.length <= MAX_PACKED_CELLS:
+        return plan(ByPacking, has_network=True)
+    # Counted global pooling is too quick to pay for the copies that parts take.
+    return plan(ByCounting, has_network=has_network(regions), is_bulky=not regions.is_global)

@@ -1,0 +1,164 @@
+"""On TensorFlow, XLA is a way to be fast: used where it may be, and never required."""
+
+import gc
+import weakref
+
+import keras
+import numpy as np
+import pytest
+
+import keras_ordinal as ko
+from tests.helpers import assert_close, normal, only_on, run_python
+from tests.test_ways_to_run import assert_same_weights, fit, small_model
+
+tf = pytest.importorskip("tensorflow")
+pytestmark = only_on("tensorflow")
+
+from keras_ordinal.ops.backend.tensorflow import compiling, context, parts, twins
+
+
+@pytest.fixture
+def compiled_shapes(monkeypatch):
+    """The shapes that reach a compiled step, each of which XLA compiles for."""
+    seen, trace = set(), compiling._trace_once.__wrapped__
+
+    def record(shape):
+        seen.add(tuple(shape))
+        return shape
+
+    def spy(step, plan, specs, jit_compile):
+        function = trace(step, plan, specs, jit_compile=jit_compile)
+
+        def call(x, *inputs):
+            with tf.control_dependencies([tf.numpy_function(record, [tf.shape(x)], "int32")]):
+                return function(tf.identity(x), *inputs)
+
+        return call if jit_compile else function
+
+    monkeypatch.setattr(compiling, "_trace_once", spy)
+    monkeypatch.setattr(twins, "is_tracing_for_xla", lambda: True)  # No twin is cached with a spy.
+    context._eager_calls.clear()
+    return seen
+
+
+@pytest.fixture(scope="module")
+def trained():
+    return fit(small_model())
+
+
+def test_a_graph_runs_the_compiled_twin_in_place_of_the_plain_one(monkeypatch):
+    """The two agree, so only a plain twin that is made wrong shows which of them ran."""
+    monkeypatch.setattr(
+        "keras_ordinal.ops.backend.tensorflow.steps.pool_for_export", lambda _, x, w: 0 * x[:, :1]
+    )
+    model = keras.Sequential([keras.Input((2, 11)), ko.OrdinalPooling1D(2, 7)])
+    assert_close(model.predict(np.ones((3, 2, 11)), verbose=0), 1.0)
+
+
+def test_the_probe_knows_when_xla_will_compile():
+    for compiled in (False, True):
+        probe = tf.function(lambda: tf.constant(context.is_tracing_for_xla()), jit_compile=compiled)
+        assert bool(probe()) == compiled
+
+
+def test_the_probe_knows_when_a_file_is_being_written(tmp_path):
+    module = tf.Module()
+    module.probe = tf.function(lambda: tf.constant(context.is_being_saved()), [], autograph=False)
+    tf.saved_model.save(module, str(tmp_path))
+    assert tf.saved_model.load(str(tmp_path)).probe()
+    assert not module.probe()
+
+
+def test_checking_numerics(trained):  # tensorflow 59215
+    padded = keras.Sequential([keras.Input((5, 1)), ko.OrdinalPooling1D(3, 2, "same")])
+    tf.debugging.enable_check_numerics()
+    try:
+        assert_same_weights(fit(small_model()), trained)
+        assert_close(padded(np.ones((1, 5, 1))), 1.0)
+        with pytest.raises(tf.errors.InvalidArgumentError, match="Detected Infinity or NaN"):
+            padded.predict_on_batch(np.float32([1, 2, np.nan, 4, 5]).reshape(1, 5, 1))
+    finally:
+        tf.debugging.disable_check_numerics()
+    assert not context.checks_numerics()
+    assert_same_weights(fit(small_model()), trained)
+
+
+def test_nothing_is_compiled_on_apple_s_gpus(trained, compiled_shapes, monkeypatch):
+    with monkeypatch.context() as apple:
+        apple.setattr("platform.system", lambda: "Darwin")
+        apple.setattr(tf.config, "list_physical_devices", lambda kind: ["METAL"])
+        has_xla = context.has_xla.__wrapped__()
+    monkeypatch.setattr(context, "has_xla", lambda: has_xla)
+    assert_same_weights(fit(small_model()), trained)
+    assert not compiled_shapes
+
+
+@pytest.mark.slow
+def test_a_process_with_xla_turned_off_trains(trained, tmp_path):
+    code = """
+        import sys, numpy as np
+        from benchmarks import serving
+        from tests.test_ways_to_run import fit, small_model
+        serving.disable_xla()
+        np.savez(sys.argv[1], *fit(small_model()))
+        """
+    run_python(code, tmp_path / "weights.npz")
+    with np.load(tmp_path / "weights.npz") as weights:
+        assert_same_weights(weights.values(), trained)
+
+
+def gradient_step(model, traced):
+    def step(x):
+        with tf.GradientTape() as tape:
+            y = model(x)
+        return tape.gradient(y, model.trainable_weights)
+
+    return tf.function(step, [tf.TensorSpec(model.input_shape)]) if traced else step
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_new_sizes_compile_nothing(traced, compiled_shapes):
+    layers = [ko.OrdinalPooling2D(3, 2, "same"), ko.GlobalOrdinalPooling2D(num_ranks=4)]
+    step = gradient_step(keras.Sequential([keras.Input((None, None, 2)), *layers]), traced)
+    for size in (8, 9):
+        step(normal(2, size, 8, 2))
+    warm = set(compiled_shapes)
+    for size in range(10, 14):
+        step(normal(2, size, 27 - size, 2))
+    assert warm
+    assert compiled_shapes == warm
+
+
+def test_an_unknown_size_is_taken_one_bounded_part_at_a_time(compiled_shapes):
+    model = keras.Sequential([keras.Input((None, None, 64)), ko.OrdinalPooling2D(3, 1)])
+    gradient_step(model, traced=True)(normal(2, 100, 100, 64))
+    assert 0 < max(map(np.prod, compiled_shapes)) <= parts.MAX_CELLS < 2 * 98 * 98 * 9 * 64
+
+
+def test_a_dropped_model_frees_its_graph_and_its_weights():
+    def use():
+        model = small_model()
+        fit(model)
+        model.predict(normal(2, 12, 10, 1), verbose=0)
+        graph = gradient_step(model, traced=True).get_concrete_function().graph
+        return [weakref.ref(kept) for kept in (graph, *(w.value.handle for w in model.weights))]
+
+    kept = use()
+    keras.backend.clear_session()
+    gc.collect()
+    assert [reference() for reference in kept] == [None] * len(kept)
+
+
+@pytest.mark.slow
+def test_shap_s_gradient_explainer_gives_the_classic_model_s_values():  # shap 1079
+    """The FAQ's way out, since DeepExplainer knows a fixed list of operations."""
+    shap = pytest.importorskip("shap")
+    classic, x = (
+        ko.models.baseline2(input_shape=(8, 8, 1), classes=2, pooling="max"),
+        normal(6, 8, 8, 1),
+    )
+    expected, actual = (
+        shap.GradientExplainer(model, x[1:]).shap_values(x[:1], nsamples=20, rseed=0)
+        for model in (classic, ko.convert(classic))
+    )
+    assert_close(actual / np.abs(expected).max(), expected / np.abs(expected).max(), 1e-4)
