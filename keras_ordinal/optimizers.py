@@ -8,11 +8,32 @@ import keras
 from keras_ordinal._types import Tensor
 
 
+class _SettableSchedule:
+    """An optimizer's schedule, until a callback assigns a rate. Keras refuses that otherwise."""
+
+    def __init__(self, optimizer: keras.Optimizer, rate: keras.Variable) -> None:
+        self.config = optimizer.get_config()["learning_rate"]
+        self.schedule = keras.optimizers.schedules.deserialize(self.config)
+        self.optimizer, self.rate = optimizer, rate
+
+    def __call__(self) -> Tensor:
+        scheduled = keras.ops.cast(self.schedule(self.optimizer.iterations), self.rate.dtype)
+        return keras.ops.where(self.rate.value < 0, scheduled, self.rate.value)
+
+    def assign(self, rate: float) -> None:
+        self.rate.assign(rate)
+
+    def get_config(self) -> dict[str, Any]:
+        return self.config
+
+
 @keras.saving.register_keras_serializable("keras_ordinal")
 class GroupedOptimizer(keras.optimizers.Optimizer):
     """Gives each weight to one of several optimizers, after adding its decay to its gradient.
 
     That is PyTorch's weight decay, which momentum then carries. Keras's own bypasses momentum.
+    `learning_rate` is the first group's. Setting it keeps the groups' ratios, and ends their
+    schedules, so callbacks such as `LearningRateScheduler` can take over.
 
     Args:
         optimizers: One for each group.
@@ -25,10 +46,25 @@ class GroupedOptimizer(keras.optimizers.Optimizer):
     ) -> None:
         super().__init__(learning_rate=0.0, name="grouped")
         self.optimizers, self.groups, self.decays = list(optimizers), list(groups), list(decays)
+        self._ratios = [1.0] * len(self.optimizers)
+        self._set_rates = []
+        for optimizer in self.optimizers:
+            if _has_schedule(optimizer):
+                unset = keras.initializers.Constant(-1)
+                self._set_rates.append(self.add_variable((), unset, name="set_rate"))
+                optimizer.learning_rate = _SettableSchedule(optimizer, self._set_rates[-1])
 
     @property
     def learning_rate(self) -> Tensor:
         return self.optimizers[0].learning_rate
+
+    @learning_rate.setter
+    def learning_rate(self, rate: float) -> None:
+        rates = [float(keras.ops.convert_to_numpy(o.learning_rate)) for o in self.optimizers]
+        if rates[0]:  # A warm-up may pass through 0, which has no ratios.
+            self._ratios = [own / rates[0] for own in rates]
+        for optimizer, ratio in zip(self.optimizers, self._ratios, strict=True):
+            optimizer.learning_rate = rate * ratio
 
     @property
     def variables(self) -> list[keras.Variable]:
@@ -55,18 +91,45 @@ class GroupedOptimizer(keras.optimizers.Optimizer):
             for gradient, variable, decay in zip(grads, variables, self.decays, strict=True)
         ]
         for group, optimizer in enumerate(self.optimizers):
-            if group in self.groups:
+            if any(gradient is not None for gradient in self._members(group, decayed)):
                 optimizer.apply(self._members(group, decayed), self._members(group, variables))
         self.iterations.assign_add(1)
+
+    def finalize_variable_values(self, var_list: Sequence[keras.Variable]) -> None:
+        """Let each optimizer that keeps moving averages put them in its weights."""
+        for group, optimizer in enumerate(self.optimizers):
+            optimizer.finalize_variable_values(self._members(group, var_list))
+
+    def set_weights(self, weights: Sequence[Any]) -> None:
+        for variable, value in zip(self.variables, weights, strict=True):
+            variable.assign(value)
+
+    def load_own_variables(self, store: Any) -> None:
+        older = [v for v in self.variables if not any(v is rate for rate in self._set_rates)]
+        if len(store.keys()) != len(older):
+            super().load_own_variables(store)
+            return
+        # Files from version 0.1 have no set rates.
+        for index, variable in enumerate(older):
+            variable.assign(store[str(index)])
 
     def _members(self, group: int, values: Sequence[Any]) -> list[Any]:
         return [value for value, own in zip(values, self.groups, strict=True) if own == group]
 
     def get_config(self) -> dict[str, Any]:
         optimizers = list(map(keras.optimizers.serialize, self.optimizers))
+        for config in (optimizer["config"] for optimizer in optimizers):
+            rate = config["learning_rate"]
+            if isinstance(rate, dict) and rate["class_name"] == _SettableSchedule.__name__:
+                config["learning_rate"] = rate["config"]
         return {"optimizers": optimizers, "groups": self.groups, "decays": self.decays}
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "GroupedOptimizer":
         optimizers = list(map(keras.optimizers.deserialize, config["optimizers"]))
         return cls(optimizers, config["groups"], config["decays"])
+
+
+def _has_schedule(optimizer: keras.Optimizer) -> bool:
+    rate = optimizer.get_config()["learning_rate"]
+    return isinstance(rate, dict) and rate.get("module") == "keras.optimizers.schedules"

@@ -1,0 +1,68 @@
+import keras
+import numpy as np
+import pytest
+from keras.optimizers import SGD, schedules
+
+from keras_ordinal.optimizers import GroupedOptimizer
+from tests.helpers import ROOT, assert_close
+
+# With these, each weight's gradient is 1, so it falls by its rate in each step.
+BATCH = np.ones((1, 1), "float32"), np.full((1, 1), -99, "float32")
+
+
+def compiled(*optimizers, decays=(0.0, 0.0)):
+    dense = keras.layers.Dense(1, kernel_initializer="zeros")
+    model = keras.Sequential([keras.Input((1,)), dense])
+    model.compile(GroupedOptimizer(optimizers, [0, 1], decays), "mae")
+    return model
+
+
+def weights_after(model, epochs, *callbacks):
+    model.fit(*BATCH, epochs=epochs, callbacks=list(callbacks), verbose=0)
+    return np.ravel([weight.item() for weight in model.get_weights()])
+
+
+def stepped():
+    return SGD(schedules.PiecewiseConstantDecay([0], [1.0, 0.5]))
+
+
+def test_each_group_has_its_own_schedule_and_decay():
+    model = compiled(stepped(), SGD(0.25), decays=(0.0, 1.0))
+    assert_close(weights_after(model, 2), [-1.5, -0.25 - 0.25 * 0.75])
+
+
+@pytest.mark.parametrize("first", [lambda: SGD(1.0), stepped], ids=["constant", "scheduled"])
+def test_a_learning_rate_scheduler_reaches_every_group(first):
+    scheduler = keras.callbacks.LearningRateScheduler(lambda epoch, rate: rate / 4)
+    total = 1 / 4 + 1 / 16 + 1 / 64
+    assert_close(weights_after(compiled(first(), SGD(2.0)), 3, scheduler), [-total, -2 * total])
+
+
+def test_a_rate_of_0_keeps_the_ratios():
+    model = compiled(stepped(), SGD(2.0))
+    model.optimizer.learning_rate = 0.0
+    model.optimizer.learning_rate = 3.0
+    assert_close(weights_after(model, 1), [-3, -6])
+
+
+def test_an_inner_optimizer_s_moving_average_is_applied():
+    model = compiled(SGD(1.0, use_ema=True, ema_momentum=0.5), SGD(1.0))
+    assert_close(weights_after(model, 2), [-1.5, -2])
+
+
+@pytest.mark.parametrize(("rate", "expected"), [(None, [-2, -3]), (4.0, [-5.5, -10])])
+def test_a_saved_model_goes_on(tmp_path, rate, expected):
+    model = compiled(stepped(), SGD(1.0))
+    weights_after(model, 2)
+    if rate:
+        model.optimizer.learning_rate = rate
+    model.save(tmp_path / "model.keras")
+    assert_close(weights_after(keras.saving.load_model(tmp_path / "model.keras"), 1), expected)
+
+
+@pytest.mark.filterwarnings("error:Skipping variable loading")
+def test_a_model_saved_by_version_0_1_goes_on():
+    """It is `compiled(stepped(), SGD(1.0, 0.5))` after two steps."""
+    model = keras.saving.load_model(ROOT / "tests" / "stored" / "grouped_optimizer_v1.keras")
+    assert_close(model.optimizer.iterations.numpy(), 2)
+    assert_close(weights_after(model, 1), [-2, -1 - 1.5 - 1.75])
