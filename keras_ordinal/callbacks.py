@@ -1,6 +1,7 @@
 """Watching the kernels while a model trains."""
 
 import csv
+import io
 import os
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,8 @@ class TemplateLogger(keras.callbacks.Callback):
 
     Args:
         log_dir: Where to add rows to `templates.csv`, whose columns are `epoch`, `layer`,
-            `template` and `share`. Without it, nothing is written.
+            `template` and `share`. Without it, nothing is written. A URL such as `gs://...`
+            is opened by TensorFlow, as `CSVLogger`'s is.
         tensorboard: Whether to write scalars for TensorBoard to `log_dir` too.
 
     Attributes:
@@ -36,7 +38,8 @@ class TemplateLogger(keras.callbacks.Callback):
 
     def __init__(self, log_dir: str | os.PathLike | None = None, tensorboard: bool = False) -> None:
         super().__init__()
-        self.log_dir = None if log_dir is None else Path(log_dir)
+        # `Path` would make a local folder of a URL.
+        self.log_dir = log_dir if log_dir is None or _is_url(log_dir) else Path(log_dir)
         self.tensorboard = tensorboard
         self.epochs: list[int] = []
         self.history: dict[str, list[dict[str, float]]] = {}
@@ -50,9 +53,12 @@ class TemplateLogger(keras.callbacks.Callback):
                 f"Model '{self.model.name}' has no ordinal layer to log. See `ko.convert`."
             )
         if self.log_dir:
-            self.log_dir.mkdir(parents=True, exist_ok=True)
+            if _is_url(self.log_dir):
+                _remote_files().makedirs(self.log_dir)
+            else:
+                os.makedirs(self.log_dir, exist_ok=True)
             if self.tensorboard:
-                self._writer = _tensorboard_writer(self.log_dir / "templates")
+                self._writer = _tensorboard_writer(_join(self.log_dir, "templates"))
 
     def on_epoch_end(self, epoch: int, logs: dict | None = None) -> None:
         self.epochs.append(epoch)
@@ -61,7 +67,7 @@ class TemplateLogger(keras.callbacks.Callback):
             shares = templates.distribution(weights) if np.isfinite(weights).all() else {}
             self.history.setdefault(layer, []).append(shares)
             if self.log_dir:
-                _append_rows(self.log_dir / "templates.csv", epoch, layer, shares)
+                _append_rows(_join(self.log_dir, "templates.csv"), epoch, layer, shares)
             if self._writer and shares:
                 self._write_scalars(epoch, layer, weights)
 
@@ -81,19 +87,41 @@ class TemplateLogger(keras.callbacks.Callback):
         self._writer.flush()
 
 
-def _append_rows(path: Path, epoch: int, layer: str, shares: dict[str, float]) -> None:
+def _append_rows(path: str, epoch: int, layer: str, shares: dict[str, float]) -> None:
     # A spreadsheet would run a name that starts like a formula.
     layer = f"'{layer}" if layer.startswith(("=", "+", "-", "@", "\t", "\r")) else layer
-    with path.open("a", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        if file.tell() == 0:
-            writer.writerow(["epoch", "layer", "template", "share"])
-        writer.writerows([epoch, layer, template, share] for template, share in shares.items())
+    if _is_url(path):
+        files = _remote_files()
+        is_new, opened = not (files.exists(path) and files.stat(path).length), files.GFile
+    else:
+        is_new, opened = not (os.path.exists(path) and os.path.getsize(path)), open
+    writer = csv.writer(text := io.StringIO())
+    if is_new:
+        writer.writerow(["epoch", "layer", "template", "share"])
+    writer.writerows([epoch, layer, template, share] for template, share in shares.items())
+    with opened(path, "ab") as file:
+        file.write(text.getvalue().encode())
 
 
-def _tensorboard_writer(folder: Path) -> Any:
+def _is_url(path: str | os.PathLike) -> bool:
+    return "://" in os.fspath(path)
+
+
+def _join(folder: str | os.PathLike, name: str) -> str:
+    return f"{os.fspath(folder).removesuffix('/')}/{name}"
+
+
+def _remote_files() -> Any:
+    try:
+        import tensorflow as tf
+    except ImportError as error:
+        raise ImportError("A URL as `log_dir` needs `pip install tensorflow`.") from error
+    return tf.io.gfile
+
+
+def _tensorboard_writer(folder: str) -> Any:
     try:
         from tensorboard.summary import Writer
     except ImportError as error:
         raise ImportError("`tensorboard=True` needs `pip install tensorboard`.") from error
-    return Writer(str(folder))
+    return Writer(folder)

@@ -77,6 +77,17 @@ def test_a_second_run_keeps_the_first_one_s_rows(tmp_path):
     assert (tmp_path / "templates.csv").read_text().splitlines() == [header, *rows, *rows]
 
 
+def test_the_logger_writes_to_a_url_as_csv_logger_does(tmp_path, monkeypatch):  # tensorflow 48404
+    files = pytest.importorskip("tensorflow").io.gfile
+    monkeypatch.chdir(tmp_path)
+    learn_max(ko.callbacks.TemplateLogger("ram://logs", tensorboard=True), epochs=2)
+    assert not list(tmp_path.iterdir())
+    learn_max(ko.callbacks.TemplateLogger("local"), epochs=2)
+    with files.GFile("ram://logs/templates.csv", "rb") as file:
+        assert file.read() == (tmp_path / "local" / "templates.csv").read_bytes()
+    assert files.glob("ram://logs/templates/*tfevents*")
+
+
 def test_the_logger_refuses_what_it_cannot_do():
     with pytest.raises(ValueError, match="log_dir"):
         ko.callbacks.TemplateLogger(tensorboard=True)
