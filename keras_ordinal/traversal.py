@@ -25,6 +25,11 @@ def walk(root: keras.Layer) -> list[keras.Layer]:
     return list(found.values())
 
 
+def has_graph(layer: object) -> bool:
+    """Whether `layer` is a Sequential or functional model, whose layers can be wired anew."""
+    return isinstance(layer, keras.Model) and isinstance(layer, keras.Sequential | keras.Function)
+
+
 def ordinal_layers(model: keras.Layer) -> list[OrdinalLayer]:
     """Return every ordinal layer of `model`, those in nested models and custom layers too.
 

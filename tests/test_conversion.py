@@ -153,7 +153,6 @@ def test_subclassed_models_stay():
         ko.convert(Block())
 
 
-@pytest.mark.skipif(not hasattr(layers, "AdaptiveMaxPooling2D"), reason="needs a newer Keras")
 def test_adaptive_pooling_stays():
     model = sequential(
         IMAGE, layers.MaxPooling2D(), layers.AdaptiveMaxPooling2D(2, name="adaptive")

@@ -1,6 +1,6 @@
 """Choosing a model's poolings, and making them ordinal."""
 
-import functools
+import itertools
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -8,8 +8,10 @@ from typing import Any
 import keras
 
 from keras_ordinal import _arguments
-from keras_ordinal.conversion.rebuilding import rebuild
-from keras_ordinal.conversion.replacement import is_classic_pooling, replacement
+from keras_ordinal.conversion import checking, inputs
+from keras_ordinal.conversion.rebuilding import copy_model, replace_poolings, require_graph
+from keras_ordinal.conversion.replacement import InexactError, is_classic_pooling, replacement
+from keras_ordinal.conversion.surveying import survey
 from keras_ordinal.traversal import walk
 
 
@@ -17,29 +19,38 @@ class PoolingLeftWarning(UserWarning):
     """`convert` left a pooling as it was."""
 
 
+class UncheckedWarning(UserWarning):
+    """`convert` could not run the model, so it could not check its work."""
+
+
 def convert(
     model: keras.Model,
     layers: Iterable[str | keras.Layer] | str | keras.Layer | None = None,
     input_shape: Any = None,
     num_ranks: int | None = None,
+    *,
+    sample: Any = None,
 ) -> keras.Model:
     """Return a copy of `model` whose max and average poolings are ordinal ones.
 
     The copy is uncompiled, shares no weights, keeps the names and gives the same predictions
     until it trains. The new kernels train, even in a frozen backbone, and every other weight
     stays as frozen as it was. A pooling that can't be kept exact stays, with a warning.
+    Both models are run on a sample and compared layer by layer, which leaves `model` as it was.
 
     Args:
         model: A Sequential or functional model. Nested models are entered.
         layers: The poolings to convert, as layers or names. A nested model stands for all the
             poolings in it. Defaults to all.
         input_shape: One sample's shape, to fix sizes that the model leaves unknown. For
-            several inputs, a list or dict of shapes.
-        num_ranks: The ranks of each global average. Defaults to one a cell, or to 64 where the
-            size is unknown. A global max always has one a cell, which keeps it exact.
+            several inputs, a list of shapes, or a dict of them by the inputs' names.
+        num_ranks: The ranks of each average over a whole map. Defaults to one a cell, or to 64
+            where the size is unknown. A global max always has one a cell, which keeps it exact.
+        sample: A batch of inputs for the check, as arrays like those that `predict` takes. Its
+            first 32 rows are used. Defaults to a made-up batch, with padding and negative values.
 
     Raises:
-        ValueError: If nothing could be converted.
+        ValueError: If nothing could be converted, or if a layer of the copy gives other outputs.
 
     Example:
         >>> model = ko.convert(ko.models.lenet5(), layers=["pooling_2"])
@@ -50,15 +61,38 @@ def convert(
         raise TypeError(f"`model` must be a Keras model. Received: model={model!r}")
     if num_ranks is not None:
         _arguments.positive_int("num_ranks", num_ranks)
-    replace = functools.partial(replacement, num_ranks=num_ranks)
-    converted, replaced, left = rebuild(model, choose(model, layers), input_shape, replace)
-    notes = [f"Left '{name}' as it is: {why}." for name, why in left.items()]
-    if not replaced:
-        reason = " ".join(notes) or "It has no max or average pooling."
-        raise ValueError(f"Converted nothing in '{model.name}'. {reason}")
+    require_graph(model)
+    chosen, shapes = choose(model, layers), inputs.batch_shapes(model, input_shape)
+    if not chosen:
+        raise ValueError(f"Converted nothing in '{model.name}'. It has no max or average pooling.")
+    if not inputs.accepts(model, shapes):
+        # The check must run the source, and may not build it.
+        positions = [layer in chosen for layer in filter(is_classic_pooling, walk(model))]
+        model = copy_model(model, input_shape)
+        chosen = list(itertools.compress(filter(is_classic_pooling, walk(model)), positions))
+    found = survey(model, shapes, sample)
+
+    def replace(pooling: keras.Layer, x: keras.KerasTensor) -> keras.Layer:
+        if reason := found.obstacle(pooling):
+            raise InexactError(reason)
+        return replacement(pooling, x, num_ranks)
+
+    rebuilt = replace_poolings(model, chosen, replace, input_shape)
+    notes = [f"Left '{name}' as it is: {why}." for name, why in rebuilt.left.items()]
+    if not rebuilt.replaced:
+        raise ValueError(f"Converted nothing in '{model.name}'. {' '.join(notes)}")
+    if found.run:
+        checking.check(model, rebuilt, found.run)
+    else:
+        warnings.warn(
+            f"The copy of '{model.name}' is unchecked, because the model fails on a made-up "
+            f"batch. Pass a real one as `sample`. The failure: {found.failure}",
+            UncheckedWarning,
+            stacklevel=2,
+        )
     for note in notes:
         warnings.warn(note, PoolingLeftWarning, stacklevel=2)
-    return converted
+    return rebuilt.model
 
 
 def choose(model: keras.Model, layers: Any) -> list[keras.Layer]:

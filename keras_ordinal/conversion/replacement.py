@@ -1,7 +1,5 @@
 """The ordinal layer that starts out as a given classic pooling."""
 
-from typing import Any
-
 import keras
 
 from keras_ordinal import layers
@@ -21,6 +19,12 @@ _TWINS: dict[type, tuple[type[layers.OrdinalLayer], str]] = {
     for kind in ("Max", "Average")
     for axes in (1, 2, 3)
 } | {MinPooling2D: (layers.OrdinalPooling2D, "min")}
+_ADAPTIVE = tuple(
+    getattr(keras.layers, f"Adaptive{kind}Pooling{axes}D")
+    for kind in ("Max", "Average")
+    for axes in (1, 2, 3)
+)
+_WINDOW = ("pool_size", "strides", "padding")
 
 
 class InexactError(Exception):
@@ -28,15 +32,13 @@ class InexactError(Exception):
 
 
 def is_classic_pooling(layer: keras.Operation) -> bool:
-    # Adaptive poolings exist in recent Keras releases only, so they are known by name.
-    name = type(layer).__name__
-    return isinstance(layer, tuple(_TWINS)) or (name.startswith("Adaptive") and "Pooling" in name)
+    return isinstance(layer, (*_TWINS, *_ADAPTIVE))
 
 
 def replacement(
-    layer: keras.Layer, x: keras.KerasTensor, is_masked: bool, num_ranks: int | None = None
-) -> tuple[type[layers.OrdinalLayer], dict[str, Any], tuple[int, int]]:
-    """Return the class, arguments and kernel shape of the layer to put in place of `layer`."""
+    layer: keras.Layer, x: keras.KerasTensor, num_ranks: int | None = None
+) -> layers.OrdinalLayer:
+    """Return a new ordinal layer that gives what the pooling `layer` gives for `x`."""
     if type(layer) not in _TWINS:
         raise InexactError(
             f"no ordinal layer is known to equal a {type(layer).__name__}; "
@@ -49,14 +51,26 @@ def replacement(
     if channels is None:
         raise InexactError("its number of channels is unknown; pass `input_shape`")
     options = layer.get_config() | {"kernel_initializer": start, "trainable": True}
+    if num_ranks and start == "average" and _is_one_window(layer, x):
+        twin = getattr(layers, f"GlobalOrdinalPooling{len(sizes)}D")
+        options = {key: value for key, value in options.items() if key not in _WINDOW}
+        options["keepdims"] = True
     if "keepdims" in options:
         if start == "average":
             options["num_ranks"] = num_ranks or (DEFAULT_NUM_RANKS if None in sizes else None)
         elif None in sizes:
             raise InexactError("it is a global max of unknown size; pass `input_shape`")
-        elif is_masked and len(sizes) == 1:
-            raise InexactError(
-                "Keras's global max ignores its input's mask and ours would honour it; "
-                'put in GlobalOrdinalPooling1D(kernel_initializer="max") yourself'
-            )
-    return twin, options, (twin.from_config(options).count_ranks(sizes), channels)
+    return twin.from_config(options)
+
+
+def start_of(layer: keras.Layer) -> str | None:
+    """Return "max", "average" or "min" for a pooling that can be converted."""
+    return _TWINS[type(layer)][1] if type(layer) in _TWINS else None
+
+
+def _is_one_window(layer: keras.Layer, x: keras.KerasTensor) -> bool:
+    """Whether `layer` is a window pooling whose only window is the whole map."""
+    sizes, _ = split_shape(x.shape, layer.data_format)
+    if tuple(getattr(layer, "pool_size", ())) != sizes:
+        return False
+    return set(split_shape(layer.compute_output_shape(x.shape), layer.data_format)[0]) == {1}

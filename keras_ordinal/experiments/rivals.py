@@ -1,6 +1,7 @@
 """Other poolings that learn or sample, as arms for `compare`. Their weights are per channel."""
 
 import math
+from collections.abc import Container
 from typing import Any
 
 import keras
@@ -158,9 +159,9 @@ RIVALS: dict[str, type[Rival]] = {
 }
 
 
-def stand_in(rival: str, layer: keras.Layer, x: keras.KerasTensor, is_masked: bool) -> tuple:
-    """Like `replacement`, for a rival, so that it takes the places of the ordinal layers."""
-    _, options, kernel_shape = replacement(layer, x, is_masked)
-    if is_masked and "keepdims" in options:
+def stand_in(rival: str, masked: Container[int], layer: keras.Layer, x: keras.KerasTensor) -> Rival:
+    """Like `replacement`, for a rival. `masked` has the ids of the poolings that get a mask."""
+    options = replacement(layer, x).get_config()
+    if id(layer) in masked:
         raise ValueError(f"Layer '{layer.name}' gets a mask, which the rivals can't honour.")
-    return RIVALS[rival], {key: options[key] for key in _GEOMETRY if key in options}, kernel_shape
+    return RIVALS[rival](**{key: options[key] for key in _GEOMETRY if key in options})

@@ -14,9 +14,13 @@ import keras
 
 from keras_ordinal import _arguments
 from keras_ordinal._types import Shape
-from keras_ordinal.conversion import convert
-from keras_ordinal.conversion.copying import copy_state
-from keras_ordinal.conversion.rebuilding import rebuild
+from keras_ordinal.conversion import (
+    convert,
+    copy_model,
+    fresh_copy,
+    masked_poolings,
+    replace_poolings,
+)
 from keras_ordinal.conversion.replacement import is_classic_pooling
 from keras_ordinal.experiments import recipes, rivals
 from keras_ordinal.experiments.catalog import CATALOG, Builder
@@ -52,9 +56,9 @@ class Subject(abc.ABC):
             return classic
         if arm == "ordinal":
             return convert(classic, input_shape=_sizes_to_fix(classic, data))
-        replace = functools.partial(rivals.stand_in, arm)
+        replace = functools.partial(rivals.stand_in, arm, masked_poolings(classic))
         places = self._ordinal_places(classic, data)
-        return rebuild(classic, places, _sizes_to_fix(classic, data), replace).model
+        return replace_poolings(classic, places, replace, _sizes_to_fix(classic, data)).model
 
     def _ordinal_places(self, classic: keras.Model, data: Data) -> list[keras.Layer]:
         return list(filter(is_classic_pooling, walk(classic)))
@@ -95,7 +99,7 @@ class Built(Subject):
         if self.is_ours:
             return model
         # It may hand out layers that it made earlier, such as a backbone, which must not train on.
-        copy = rebuild(model).model
+        copy = copy_model(model)
         if model.compiled:
             copy.compile(loss=model.loss)
         return copy
@@ -141,26 +145,13 @@ class Given(Subject):
             raise ValueError(f"'{name}' has no max or average pooling to train.{why}")
 
     def classic(self, data: Data, seed: int) -> keras.Model:
-        keras.utils.set_random_seed(seed)
-        return rebuild(self.model, restore=self._restore).model
+        return fresh_copy(self.model, seed, weights=self.trained is None)
 
     def loss(self, classic: keras.Model) -> Any:
         return self.model.loss if self.model.compiled else None
 
     def identity(self, data: Data) -> Any:
         return _fingerprint(self.model)
-
-    def _restore(self, source: keras.Layer, copy: keras.Layer, trainable: bool) -> None:
-        """Copy the state, but let the seed draw the dropout masks and, afresh, what trains."""
-        drawn = [(variable, variable.numpy()) for variable in copy.variables]
-        copy_state(source, copy, trainable)
-        kept = set(map(id, copy.weights))
-        for layer in walk(copy) if self.trained is None else ():
-            is_norm = isinstance(layer, keras.layers.BatchNormalization) and layer.trainable
-            kept -= set(map(id, layer.weights if is_norm else layer.trainable_weights))
-        for variable, value in drawn:
-            if id(variable) not in kept:
-                variable.assign(value)
 
 
 def resolve(
