@@ -14,7 +14,7 @@ from tests.test_ways_to_run import assert_same_weights, fit, small_model
 tf = pytest.importorskip("tensorflow")
 pytestmark = only_on("tensorflow")
 
-from keras_ordinal.ops.backend.tensorflow import compiling, context, parts, twins
+from keras_ordinal.ops.backend.tensorflow import any_size, compiling, context, twins
 
 
 @pytest.fixture
@@ -131,8 +131,8 @@ def test_new_sizes_compile_nothing(traced, compiled_shapes):
 
 def test_an_unknown_size_is_taken_one_bounded_part_at_a_time(compiled_shapes):
     model = keras.Sequential([keras.Input((None, None, 64)), ko.OrdinalPooling2D(3, 1)])
-    gradient_step(model, traced=True)(normal(2, 100, 100, 64))
-    assert 0 < max(map(np.prod, compiled_shapes)) <= parts.MAX_CELLS < 2 * 98 * 98 * 9 * 64
+    gradient_step(model, traced=True)(normal(2, 50, 50, 64))
+    assert 0 < max(map(np.prod, compiled_shapes)) <= any_size.MAX_CELLS < 2 * 48 * 48 * 9 * 64
 
 
 def test_a_dropped_model_frees_its_graph_and_its_weights():

@@ -9,13 +9,15 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from keras_ordinal._types import Tensor
-from keras_ordinal.ops.backend.tensorflow import compiling, parts, steps
+from keras_ordinal.ops.backend.tensorflow import compiling, steps
 from keras_ordinal.ops.fast.by_sorting import BySorting
 from keras_ordinal.ops.fast.plan import Plan, choose
 from keras_ordinal.ops.regions import Regions
 
 # Small inputs share one length, which takes about as long as calling any function.
 _MIN_CELLS = 2**16
+# A part of this size stays in the cache, and wastes little where the last one runs past the end.
+MAX_CELLS = 2**20
 
 
 class _Parts:
@@ -26,7 +28,7 @@ class _Parts:
         self.rows, self.places = tf.reshape(x, (-1, regions.channels)), regions.places()
         self.windows = tf.shape(x)[0] * tf.shape(self.places)[0]
         cells = regions.length * regions.channels
-        lengths = [2**n for n in range(max(parts.MAX_CELLS // cells, 1).bit_length())]
+        lengths = [2**n for n in range(max(MAX_CELLS // cells, 1).bit_length())]
         wanted = tf.clip_by_value(tf.maximum(self.windows, _MIN_CELLS // cells), 1, lengths[-1])
         self.length = tf.gather(lengths, tf.searchsorted(lengths, [wanted])[0])
         self.count = (self.windows + self.length - 1) // self.length
@@ -58,11 +60,12 @@ def value(plan: Plan, x: Tensor, _: None, weights: Tensor) -> Tensor:
     pieces, channels = _Parts(plan, x), x.shape[-1]
 
     def add_part(part: Tensor, y: Tensor) -> list[Tensor]:
-        windows, _, cells, mask = pieces.take(part)
+        cells, mask = pieces.take(part)[2:]
         pooled = _run(steps.value_anew, plan, cells, mask, weights)
-        return [tf.tensor_scatter_nd_update(y, windows[:, None], pooled)]
+        return [tf.tensor_scatter_nd_update(y, [[part]], pooled[None])]
 
-    (y,) = pieces.fold(add_part, tf.zeros((pieces.windows, 1, channels), x.dtype))
+    (y,) = pieces.fold(add_part, tf.zeros((pieces.count, pieces.length, 1, channels), x.dtype))
+    y = tf.reshape(y, (-1, channels))[: pieces.windows]
     return tf.reshape(y, (tf.shape(x)[0], *pieces.regions.outputs, channels))
 
 

@@ -45,9 +45,11 @@ def _keeps_its_size(x: Tensor, window: Window | None) -> bool:
     return x.shape[1:].is_fully_defined()
 
 
-def _pool_for_a_file(plan: Plan, *inputs: Tensor) -> tuple[Tensor, Callable]:
-    gradients = functools.partial(steps.both_gradients, plan, *inputs, [])
-    return steps.exported(plan, *inputs, []), gradients
+def _pool_for_a_file(
+    plan: Plan, x: Tensor, mask: Tensor, weights: Tensor
+) -> tuple[Tensor, Callable]:
+    gradients = functools.partial(steps.both_gradients, plan, x, mask, weights, [])
+    return steps.exported(plan, x, mask, weights, []), gradients
 
 
 def _pool_any_size(plan: Plan, *inputs: Tensor) -> tuple[Tensor, Callable]:
