@@ -110,6 +110,15 @@ SUITES = {
     ],
     # Too large for a sorting network: counted, then sorted. Each whole, then in parts.
     "large": [Case((batch, 48, 48, 64), pool) for pool in (12, 24) for batch in (8, 64)],
+    "gpu": [
+        Case((256, 56, 56, 64), 2),
+        Case((64, 112, 112, 64), 3, 2, "same"),
+        Case((64, 35, 35, 288), 3, 1, "same"),
+        Case((100, 32, 32, 256), 4),
+        Case((100, 16, 16, 512), 8),
+        Case((256, 7, 7, 2048)),
+        Case((256, 14, 14, 256)),
+    ],
     "modes": [
         Case(shape, pool, stride, mode=mode)
         for mode in ("eager", "jit_compile", "unknown size")

@@ -1,4 +1,4 @@
-"""Time exported files on one image, with ordinal and with max pooling, and give their sizes.
+"""Time exported files with ordinal and with max pooling, and give their sizes.
 
 python -m benchmarks.exports
 """
@@ -15,16 +15,15 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 import keras_ordinal as ko
-from benchmarks import timing
+from benchmarks import serving, timing
 from benchmarks.cases import Case
 
 LAYERS = [Case((1, 56, 56, 64), 2), Case((1, 57, 57, 64), 3, 2), Case((1, 7, 7, 512))]
 
 
-def saved_model(model, path, x):
+def served(model, path, x):
     model.export(path, verbose=False)
-    loaded, x = tf.saved_model.load(str(path)), tf.constant(x)
-    return lambda: loaded.serve(x)
+    return functools.partial(serving.serve(path), x)
 
 
 def onnx(model, path, x):
@@ -48,17 +47,19 @@ def litert(model, path, x, int8=False):
     return interpreter.invoke
 
 
+# name: what makes and loads the file, and the batch size
 FORMATS = {
-    "SavedModel": saved_model,
-    "ONNX": onnx,
-    "LiteRT": litert,
-    "LiteRT int8": functools.partial(litert, int8=True),
+    "served": (served, 1),
+    "served, batch 32": (served, 32),
+    "ONNX": (onnx, 1),
+    "LiteRT": (litert, 1),
+    "LiteRT int8": (functools.partial(litert, int8=True), 1),
 }
 
 
 def pairs():
     """Yield each case's name, with its ordinal model and its max pooling one."""
-    for build in (ko.models.lenet5, ko.models.baseline2):
+    for build in (ko.models.lenet5, ko.models.baseline, ko.models.baseline2):
         models = {"ours": build(ordinal=True, pooling="max"), "max": build(pooling="max")}
         yield build.__name__, models
     for case in LAYERS:
@@ -74,15 +75,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", help="a folder for the results, as JSON")
     arguments = parser.parse_args()
+    serving.disable_xla()
     rng, rows = np.random.default_rng(0), []
     for case, models in pairs():
         # As training leaves them: a converter could drop the zeros of a fresh kernel.
         for layer in ko.ordinal_layers(models["ours"]):
             layer.kernel.assign(rng.random(layer.kernel.shape))
-        x = rng.random((1, *models["max"].input_shape[1:]), "float32")
+        batch = rng.random((32, *models["max"].input_shape[1:]), "float32")
         for model in models.values():
-            model(x)  # Keras exports to ONNX only a model that has been called.
-        for name, export in FORMATS.items():
+            model(batch)  # Keras exports to ONNX only a model that has been called.
+        for name, (export, samples) in FORMATS.items():
+            x = batch[:samples]
             with tempfile.TemporaryDirectory() as folder:
                 paths = {arm: Path(folder, f"{arm}.model") for arm in models}
                 calls = {arm: export(models[arm], path, x) for arm, path in paths.items()}

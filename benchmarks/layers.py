@@ -28,7 +28,9 @@ def measure(case, rivals):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", help=f"of {[*cases.SUITES, 'random']}; default: all")
+    parser.add_argument(
+        "suites", nargs="*", help=f"of {[*cases.SUITES, 'random']}; default: all but gpu"
+    )
     parser.add_argument("--seed", type=int, default=0, help="draws the random suite")
     parser.add_argument("--rivals", nargs="*", default=["published", "patches", "max"])
     parser.add_argument("--out", help="a folder for the results, as JSON")
@@ -36,7 +38,7 @@ def main():
     suites = cases.SUITES | {"random": cases.draw(12, arguments.seed)}
     if timing.BACKEND != "tensorflow":
         del suites["modes"]
-    for suite in arguments.suites or suites:
+    for suite in arguments.suites or [name for name in suites if name != "gpu"]:
         print(f"{suite}: ms forward / forward plus backward")
         rows = []
         for case in suites[suite]:

@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import statistics
+import subprocess
 import time
 from importlib import metadata
 from pathlib import Path
@@ -96,12 +97,20 @@ def _torch_step(layer, x, dy, mode, backward):
     return step
 
 
+def _device():
+    device = str(keras.ops.zeros(1).device)
+    if "cpu" in device.lower():
+        return device
+    query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+    return subprocess.check_output(query, text=True).splitlines()[0]
+
+
 def save(name, rows, folder=RESULTS):
     """Write `rows` with the machine and the versions that gave them."""
     record = {
         "processor": cpuinfo.get_cpu_info()["brand_raw"],
         "cores": os.cpu_count(),
-        "device": str(keras.ops.zeros(1).device),
+        "device": _device(),
         "python": platform.python_version(),
         "versions": {package: metadata.version(package) for package in ("keras", BACKEND)},
         "rows": rows,
