@@ -13,7 +13,7 @@ from keras import ops
 
 import keras_ordinal as ko
 from keras_ordinal.ops.definition import resample
-from keras_ordinal.ops.fast import networks
+from keras_ordinal.ops.fast import networks, plan
 from tests import oracle
 from tests.helpers import (
     BACKEND,
@@ -121,6 +121,22 @@ def test_global(case, mode):
     check_global(*case, mode)
 
 
+@only_on("tensorflow", "jax")
+def test_the_method_for_a_gpu(monkeypatch):
+    chosen = []
+
+    def choose(regions, compiled, on_gpu):
+        chosen.append(plan.choose(regions, compiled, on_gpu=True))
+        return chosen[-1]
+
+    module = {"jax": "jax", "tensorflow": "tensorflow.pooling"}[BACKEND]
+    monkeypatch.setattr(f"keras_ordinal.ops.backend.{module}.choose", choose)
+    check_windows((4, 6), (5, 4), (2, 3), "same", channels=5)
+    check_global((23,), 16, True, channels=5)
+    check_global((17, 17), 289, False, channels=6)
+    assert chosen[-1].method.__name__ == "ByReducing"
+
+
 def test_channels_counted_in_blocks():
     check_global((20,), 20, False, channels=192)
 
@@ -151,9 +167,9 @@ def test_a_batch_taken_in_uneven_parts(size, mode, monkeypatch):
 @only_on("tensorflow")
 @pytest.mark.parametrize("padding", ["valid", "same"])
 def test_windows_of_unknown_size_taken_in_uneven_parts(padding, monkeypatch):
-    from keras_ordinal.ops.backend.tensorflow import parts
+    from keras_ordinal.ops.backend.tensorflow import any_size
 
-    monkeypatch.setattr(parts, "MAX_CELLS", 8 * 6 * 3)
+    monkeypatch.setattr(any_size, "MAX_CELLS", 8 * 6 * 3)
     check_windows((7, 5), (3, 2), (2, 1), padding, "unknown size")
 
 

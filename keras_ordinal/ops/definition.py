@@ -21,7 +21,7 @@ def normalize(kernel: Tensor) -> Tensor:
     """Clip at 0 and divide each column by its sum; one with nothing positive is the average."""
     # Unlike `relu` and `maximum`, `where` has slope 1 at exactly 0, so zero weights can grow.
     clipped = ops.where(kernel < 0, ops.zeros_like(kernel), kernel)
-    is_empty = ops.equal(ops.sum(clipped, axis=0, keepdims=True), 0)
+    is_empty = ops.sum(clipped, axis=0, keepdims=True) <= 0
     kept = ops.where(is_empty, ops.ones_like(kernel), clipped)
     return kept / ops.sum(kept, axis=0, keepdims=True)
 

@@ -22,6 +22,10 @@ class Method(abc.ABC):
     def __init__(self, regions: Regions) -> None:
         self.regions = regions
 
+    def cells(self, x: Tensor, filler: float) -> list[Tensor]:
+        """Return a (batch, *outputs, channels) tensor for each cell, with `filler` for none."""
+        return self.regions.cells(self.regions.fill(x, filler))
+
     @abc.abstractmethod
     def rank(self, x: Tensor) -> list[Tensor]:
         """Return integer tensors that record the order of each region's cells."""
@@ -40,8 +44,8 @@ def has_network(regions: Regions) -> bool:
 
 
 def pool_by_network(
-    regions: Regions, cells: list[Tensor], weights: Tensor, exchange: networks.Exchange
+    regions: Regions, cells: list[Tensor], table: Tensor, exchange: networks.Exchange
 ) -> Tensor:
     """Return the output without ranks, in what XLA fuses into one pass. Not for differentiating."""
-    by_rank = ops.unstack(regions.look_up(regions.table(weights)), axis=-2)
+    by_rank = ops.unstack(regions.look_up(table), axis=-2)
     return sum(cell * w for cell, w in zip(networks.sort(cells, exchange), by_rank, strict=True))

@@ -28,8 +28,11 @@ class ByPacking(Method):
     transpose is a single pass: the first for the input's gradient, the second for the kernel's.
     """
 
+    def cells(self, x: Tensor, filler: float) -> list[Tensor]:
+        return self.regions.fused_cells(x, filler)
+
     def rank(self, x: Tensor) -> list[Tensor]:
-        ranks = networks.rank(self.regions.fused_cells(x, -math.inf))
+        ranks = networks.rank(self.cells(x, -math.inf))
         groups = [ranks[start : start + _PER_WORD] for start in range(0, len(ranks), _PER_WORD)]
         words = [sum(rank * (1 << _BITS * i) for i, rank in enumerate(group)) for group in groups]
         return [materialize(word) for word in words]
@@ -89,7 +92,7 @@ class ByPacking(Method):
 
     def weigh_for_kernel(self, x: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:
         regions = self.regions
-        cells = [cell[..., None, :] for cell in regions.fused_cells(x, 0.0)]
+        cells = [cell[..., None, :] for cell in self.cells(x, 0.0)]
         order = [materialize(word)[..., None, :] for word in _invert(ranks, regions.length)]
         cell = _unpack(order, np.arange(regions.length)[:, None])
         # Bands of rows share one copy of the weights, so the transpose adds the bands up as it

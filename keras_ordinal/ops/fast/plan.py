@@ -7,6 +7,7 @@ from keras_ordinal._types import Tensor
 from keras_ordinal.ops.fast.base import Method, has_network, pool_by_network
 from keras_ordinal.ops.fast.by_counting import ByCounting
 from keras_ordinal.ops.fast.by_packing import MAX_PACKED_CELLS, ByPacking
+from keras_ordinal.ops.fast.by_reducing import ByReducing
 from keras_ordinal.ops.fast.by_sorting import BySorting
 from keras_ordinal.ops.fast.networks import select_exchange
 from keras_ordinal.ops.fast.xla import materialize
@@ -34,9 +35,9 @@ class Plan:
         """Return the output. With a network this reads no `ranks`, and has no sound gradient."""
         regions = Regions(x, self.window, mask)
         if self.has_network:
-            cells = regions.fused_cells(x, lowest(x))
+            cells, table = self.method(regions).cells(x, lowest(x)), regions.table(weights)
             # Fused into the caller's own loops, a long network can take XLA minutes to compile.
-            return materialize(pool_by_network(regions, cells, weights, select_exchange))
+            return materialize(pool_by_network(regions, cells, table, select_exchange))
         return self.method(regions).weigh(x, weights, ranks)
 
     def input_tangent(
@@ -60,4 +61,7 @@ def choose(regions: Regions, compiled: bool, on_gpu: bool) -> Plan:
     if regions.length <= MAX_PACKED_CELLS:
         return plan(ByPacking, has_network=True)
     # Counted global pooling is too quick to pay for the copies that parts take.
-    return plan(ByCounting, has_network=has_network(regions), is_bulky=not regions.is_global)
+    is_bulky = not regions.is_global
+    if on_gpu:
+        return plan(ByReducing, is_bulky=is_bulky)
+    return plan(ByCounting, has_network=has_network(regions), is_bulky=is_bulky)
