@@ -1,4 +1,7 @@
-"""PyTorch: plain operations with its own gradients, since nothing is compiled by default."""
+"""Running a plan on PyTorch: by our kernels on a GPU, and elsewhere by plain operations."""
+
+import functools
+from types import ModuleType
 
 import torch
 from keras import ops
@@ -7,34 +10,68 @@ from keras_ordinal._types import Tensor
 from keras_ordinal.ops.backend.export import pool_for_export
 from keras_ordinal.ops.fast import networks
 from keras_ordinal.ops.fast.base import pool_by_network
-from keras_ordinal.ops.fast.by_packing import MAX_PACKED_CELLS
+from keras_ordinal.ops.fast.by_packing import ByPacking
+from keras_ordinal.ops.fast.by_sorting import BySorting
+from keras_ordinal.ops.fast.plan import choose
 from keras_ordinal.ops.regions import Regions, Window, lowest
 
 
 def pool(x: Tensor, weights: Tensor, window: Window | None, mask: Tensor) -> Tensor:
-    regions, x = Regions(x, window, mask), x.to(weights.dtype)
+    regions = Regions(x, window, mask)
     if torch.onnx.is_in_onnx_export():
-        return pool_for_export(regions, x, weights)
-    if regions.length > MAX_PACKED_CELLS:
-        return _by_sorting(regions, x, weights)
-    if torch.is_grad_enabled() or torch.autograd.forward_ad.unpack_dual(x).tangent is not None:
-        return _cell_by_cell(regions, x, weights)
-    cells = regions.cells(regions.fill(x, lowest(x)))
-    return pool_by_network(regions, cells, weights, networks.max_min_exchange)
+        return pool_for_export(regions, x.to(weights.dtype), weights)
+    table, method = regions.table(weights), choose(regions, compiled=True, on_gpu=x.is_cuda).method
+    plain = _by_comparing if issubclass(method, ByPacking) else _by_sorting
+
+    def pool_plainly(x: Tensor, table: Tensor) -> Tensor:
+        return plain(regions, x.to(table.dtype), table)
+
+    if method is not BySorting and mask is None and (launching := _launcher_for(x, table)):
+        return launching.Pool.apply(x.contiguous(), table.contiguous(), window, pool_plainly)
+    return pool_plainly(x, table)
 
 
-def _by_sorting(regions: Regions, x: Tensor, weights: Tensor) -> Tensor:
+def _launcher_for(x: Tensor, table: Tensor) -> ModuleType | None:
+    """Return `launching` if its kernels can take these. `torch.compile` makes its own."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return None
+    launching = _launcher(x.device) if table.dtype == torch.float32 and x.numel() else None
+    return launching if launching and all(map(launching.is_ordinary, (x, table))) else None
+
+
+@functools.cache
+def _launcher(device: torch.device) -> ModuleType | None:
+    """Triton needs a recent GPU and a C compiler, and fails in its own way for each lack."""
+    if device.type != "cuda":
+        return None
+    try:
+        from keras_ordinal.ops.backend.torch import launching
+
+        launching.try_on(device)
+    except Exception:
+        return None
+    return launching
+
+
+def _by_sorting(regions: Regions, x: Tensor, table: Tensor) -> Tensor:
+    # The filler sorts last, where the weight is 0.
     rows = regions.stack(regions.fill(x, lowest(x))).mT.contiguous()
     ordered = torch.sort(rows, descending=True, stable=True).values
     if not regions.is_full:
-        ordered = torch.where(ordered == lowest(x), 0, ordered)
-    return (ordered * regions.look_up(regions.table(weights).mT.contiguous())).sum(-1)
+        # Or its huge gradient would swamp the weights'. Counted, as a real cell may be as low.
+        counts = ops.convert_to_tensor(regions.counts[0])[:, None, None]
+        is_real = regions.look_up(torch.arange(regions.length, device=x.device) < counts)
+        ordered = torch.where(is_real | ~ordered.isfinite(), ordered, 0)
+    return (ordered * regions.look_up(table.mT.contiguous())).sum(-1)
 
 
-def _cell_by_cell(regions: Regions, x: Tensor, weights: Tensor) -> Tensor:
+def _by_comparing(regions: Regions, x: Tensor, table: Tensor) -> Tensor:
     """Multiply each cell by its rank's weight. PyTorch's sort is slow on short rows."""
+    if not torch.is_grad_enabled() and torch.autograd.forward_ad.unpack_dual(x).tangent is None:
+        cells = regions.cells(regions.fill(x, lowest(x)))
+        return pool_by_network(regions, cells, table, networks.max_min_exchange)
     ranks = networks.rank(regions.cells(regions.fill(x.detach(), -torch.inf)), "int8")
-    table, index = regions.table(weights).flatten(0, 1), regions.counts[1]
+    table, index = table.flatten(0, 1), regions.counts[1]
     first_row = 0 if index is None else ops.convert_to_tensor(index)[..., None] * regions.length
     return sum(
         cell * table.gather(0, (rank.long() + first_row).flatten(0, -2)).view(cell.shape)
