@@ -125,7 +125,7 @@ class Regions:
         cells = (zip(*cell, strict=True) for cell in itertools.product(*per_axis))
         return [_pad(x[(slice(None), *slices)], pads, value) for slices, pads in cells]
 
-    def along(self, axis: int) -> Tensor:
+    def _along(self, axis: int) -> Tensor:
         """Return (windows, pool): where each window's cells lie on one axis of the filled input."""
         starts = self._math.arange(self.outputs[axis], dtype="int32") * self.strides[axis]
         return starts[:, None] + self._math.arange(self.pool_size[axis], dtype="int32")
@@ -143,7 +143,7 @@ class Regions:
             if pool == stride:
                 x = x[:, :, : windows * pool]
             else:
-                x = take(x, self._math.reshape(self.along(axis), (-1,)), axis=2)
+                x = take(x, self._math.reshape(self._along(axis), (-1,)), axis=2)
             x = ops.transpose(ops.reshape(x, (-1, gathered, windows, pool * rest)), (0, 2, 1, 3))
             gathered *= pool
         return ops.reshape(x, (-1, *self.outputs, self.length, depth))
@@ -152,12 +152,20 @@ class Regions:
         """Return which cells of the filled input are real, as (1 or batch, *sizes, 1)."""
         return self.fill(ops.ones((1, *self.sizes, 1), "int32"), 0) > 0
 
+    def places_when_filled(self) -> Tensor:
+        """Return (regions, cells): each cell's flat place in a sample of the filled input."""
+        places, cells = self._math.zeros((1, 1), "int32"), 1
+        for axis, (size, pool, _) in enumerate(self._axes()):
+            places = places[:, None, :, None] * (size + sum(self.pads[axis]))
+            cells *= pool
+            places = self._math.reshape(places + self._along(axis)[:, None], (-1, cells))
+        return places
+
     def places(self) -> Tensor:
-        """Return (regions, cells): each cell's flat place in a sample, or -1 for padding."""
-        flat = ops.arange(math.prod(self.sizes), dtype="int32")
-        numbers = ops.reshape(flat, (1, *self.sizes, 1))
-        padded = _pad(numbers, self.pads, -1) if self.is_padded else numbers
-        return ops.reshape(self.stack(padded), (-1, self.length))
+        """The same in a sample of the input itself, with -1 for padding."""
+        numbers = ops.reshape(ops.arange(math.prod(self.sizes), dtype="int32"), (1, *self.sizes, 1))
+        filled = _pad(numbers, self.pads, -1) if self.is_padded else numbers
+        return take(ops.reshape(filled, (-1,)), self.places_when_filled(), axis=0)
 
     @functools.cached_property
     def counts(self) -> tuple[Any, Any]:
