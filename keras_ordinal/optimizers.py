@@ -48,11 +48,17 @@ class GroupedOptimizer(keras.optimizers.Optimizer):
         self.optimizers, self.groups, self.decays = list(optimizers), list(groups), list(decays)
         self._ratios = [1.0] * len(self.optimizers)
         self._set_rates = []
+        early_rates = []
         for optimizer in self.optimizers:
             if _has_schedule(optimizer):
                 unset = keras.initializers.Constant(-1)
                 self._set_rates.append(self.add_variable((), unset, name="set_rate"))
-                optimizer.learning_rate = _SettableSchedule(optimizer, self._set_rates[-1])
+                settable = _SettableSchedule(optimizer, self._set_rates[-1])
+                optimizer.learning_rate = settable
+                early_rates.append(settable.schedule(1))  # A warm-up starts at 0.
+            else:
+                early_rates.append(optimizer.learning_rate)
+        self._note_ratios(early_rates)
 
     @property
     def learning_rate(self) -> Tensor:
@@ -60,11 +66,14 @@ class GroupedOptimizer(keras.optimizers.Optimizer):
 
     @learning_rate.setter
     def learning_rate(self, rate: float) -> None:
-        rates = [float(keras.ops.convert_to_numpy(o.learning_rate)) for o in self.optimizers]
-        if rates[0]:  # A warm-up may pass through 0, which has no ratios.
-            self._ratios = [own / rates[0] for own in rates]
+        self._note_ratios([optimizer.learning_rate for optimizer in self.optimizers])
         for optimizer, ratio in zip(self.optimizers, self._ratios, strict=True):
             optimizer.learning_rate = rate * ratio
+
+    def _note_ratios(self, rates: Sequence[Tensor]) -> None:
+        values = [float(keras.ops.convert_to_numpy(rate)) for rate in rates]
+        if values[0]:  # A schedule may start or end at 0, which has no ratios.
+            self._ratios = [own / values[0] for own in values]
 
     @property
     def variables(self) -> list[keras.Variable]:
@@ -97,8 +106,11 @@ class GroupedOptimizer(keras.optimizers.Optimizer):
 
     def finalize_variable_values(self, var_list: Sequence[keras.Variable]) -> None:
         """Let each optimizer that keeps moving averages put them in its weights."""
+        if not self.built:
+            return
+        # `var_list` holds the weights that are trainable now, and a callback may have frozen some.
         for group, optimizer in enumerate(self.optimizers):
-            optimizer.finalize_variable_values(self._members(group, var_list))
+            optimizer.finalize_variable_values(self._members(group, self._trained()))
 
     def set_weights(self, weights: Sequence[Any]) -> None:
         for variable, value in zip(self.variables, weights, strict=True):

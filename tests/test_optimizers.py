@@ -45,6 +45,24 @@ def test_a_rate_of_0_keeps_the_ratios():
     assert_close(weights_after(model, 1), [-3, -6])
 
 
+@pytest.mark.parametrize("steps", [0, 4], ids=["before the warm-up", "after the decay"])
+def test_schedules_that_are_at_0_keep_their_ratios(steps):
+    rates = (schedules.CosineDecay(0.0, 2, warmup_target=top, warmup_steps=2) for top in (1.0, 2.0))
+    optimizer = compiled(*map(SGD, rates)).optimizer
+    for inner in optimizer.optimizers:
+        inner.iterations.assign(steps)
+    optimizer.learning_rate = 3.0
+    assert_close([float(inner.learning_rate) for inner in optimizer.optimizers], [3, 6])
+
+
+def test_fit_ends_after_a_callback_froze_a_layer():
+    model = compiled(SGD(1.0), SGD(1.0))
+    freeze = keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda *_: setattr(model.layers[0], "trainable", False)
+    )
+    assert_close(weights_after(model, 1, freeze), [-1, -1])
+
+
 def test_an_inner_optimizer_s_moving_average_is_applied():
     model = compiled(SGD(1.0, use_ema=True, ema_momentum=0.5), SGD(1.0))
     assert_close(weights_after(model, 2), [-1.5, -2])
