@@ -116,6 +116,21 @@ def test_hidden_cells_leave_a_max_pooling(hide):
         assert names(ko.convert(keras.Model([x, mask], outputs), sample=unpadded)) == ["b"]
 
 
+def test_silence_in_decibels_hides_no_cells():
+    x = keras.Input((16, 2))
+    decibels = 20 * ops.log10(ops.abs(x) + 1e-10)
+    assert names(ko.convert(keras.Model(x, layers.MaxPooling1D(name="a")(decibels)))) == ["a"]
+
+
+@only_on("jax")
+def test_a_rematerialized_model_stays_so():
+    with keras.RematScope(mode="full"):
+        model = sequential(IMAGE, layers.Conv2D(2, 1), layers.MaxPooling2D())
+    converted, x = ko.convert(model), normal(2, *IMAGE)
+    assert converted._remat_mode == model._remat_mode
+    assert_close(converted(x), model(x))
+
+
 def test_lora_trains(tmp_path):  # peft 1402
     adapted = [layers.Conv2D(2, 1), layers.Dense(2)]
     model, x = sequential(IMAGE, adapted[0], layers.MaxPooling2D(), adapted[1]), normal(2, *IMAGE)

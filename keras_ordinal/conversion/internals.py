@@ -14,7 +14,10 @@ _TRAINING = {
     *("_loss_tracker", "_jax_state", "_eval_epoch_iterator"),
 }
 # `trainable` is here because its setter would overwrite that of every layer inside.
-_SETTINGS = ("_trainable", "_dtype_policy", "_auto_config", "supports_jit", "activity_regularizer")
+_SETTINGS = (
+    *("_trainable", "_dtype_policy", "_auto_config", "_remat_mode"),
+    *("supports_jit", "activity_regularizer"),
+)
 
 
 def own_state(operation: keras.Operation) -> dict[str, Any]:

@@ -17,6 +17,8 @@ from keras_ordinal.traversal import walk
 _MASKABLE = keras.layers.GlobalMaxPooling1D | keras.layers.GlobalAveragePooling1D
 # A value hides a cell if it is this large, and this many times as large as all real values.
 _HIDING_FACTOR = 100
+# Zeros tell nothing of the size of real values. Beside them, silence in decibels would stand out.
+_ASSUMED_SIZE = 9
 
 
 @dataclass
@@ -95,7 +97,7 @@ def _hiding_value(cells: np.ndarray) -> float | None:
     if not lowest < -_HIDING_FACTOR:
         return None
     rest = cells[cells > 0.9 * lowest]  # Adding -1e4 to cells leaves them slightly apart.
-    is_apart = rest.size and -lowest > _HIDING_FACTOR * np.abs(rest).max()
+    is_apart = rest.size and -lowest > _HIDING_FACTOR * (np.abs(rest).max() or _ASSUMED_SIZE)
     return float(lowest) if is_apart else None
 
 
