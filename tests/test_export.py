@@ -217,14 +217,14 @@ def test_a_default_server_runs_every_saved_model_at_any_batch_size(tmp_path):
 
 
 def test_a_default_server_runs_a_function_that_was_traced_before_it_was_saved(tmp_path):
-    for i, case in enumerate(["2x2", "9x9", "global 500"]):
+    for i, case in enumerate(["2x2", "9x9", "global 14x14", "global 500"]):
         model, x, y = make(case)
         np.savez(tmp_path / f"{i}.npz", x=x, y=y)
         module = tf.Module()
         module.weights = [weight.value for weight in model.weights]
         traced = tf.function(model).get_concrete_function(tf.TensorSpec(model.input_shape))
         tf.saved_model.save(module, str(tmp_path / str(i)), signatures=traced)
-    assert serve_all(tmp_path) == 3
+    assert serve_all(tmp_path) == 4
 
 
 def serve_all(folder):

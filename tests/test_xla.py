@@ -8,13 +8,15 @@ import numpy as np
 import pytest
 
 import keras_ordinal as ko
-from tests.helpers import assert_close, normal, only_on, run_python
+from tests.helpers import assert_close, normal, only_on, run_python, with_ties
 from tests.test_ways_to_run import assert_same_weights, fit, small_model
 
 tf = pytest.importorskip("tensorflow")
 pytestmark = only_on("tensorflow")
 
-from keras_ordinal.ops.backend.tensorflow import any_size, compiling, context, twins
+from keras_ordinal.ops.backend.tensorflow import any_size, compiling, context, steps, twins
+from keras_ordinal.ops.fast.plan import choose
+from keras_ordinal.ops.regions import Regions
 
 
 @pytest.fixture
@@ -53,6 +55,12 @@ def test_a_graph_runs_the_compiled_twin_in_place_of_the_plain_one(monkeypatch):
     )
     model = keras.Sequential([keras.Input((2, 11)), ko.OrdinalPooling1D(2, 7)])
     assert_close(model.predict(np.ones((3, 2, 11)), verbose=0), 1.0)
+
+
+def test_the_plain_twin_of_counting_gives_the_same_ranks():
+    x, mask = tf.constant(with_ties(2, 18, 3)), tf.constant(normal(2, 18) > 0)
+    plan = choose(Regions(x, None, mask), compiled=True, on_gpu=False)
+    assert_close(steps.ranks_by_sorting(plan, x, mask)[0], plan.rank(x, mask)[0].numpy())
 
 
 def test_the_probe_knows_when_xla_will_compile():

@@ -82,6 +82,10 @@ def _pool_by_plan(plan: Plan, x: Tensor, mask: Tensor, weights: Tensor) -> tuple
     return with_twin(steps.exported, value, plan, x, mask, weights, ranks), gradients
 
 
+def _rank(plan: Plan, *inputs: Tensor) -> list[Tensor]:
+    return run(Plan.rank, plan, *inputs)
+
+
 def _value(plan: Plan, *inputs: Tensor) -> Tensor:
     return run(Plan.value, plan, *inputs)
 
@@ -94,7 +98,9 @@ def _ranks_to_keep(plan: Plan, x: Tensor, mask: Tensor, in_parts: bool) -> list[
     """Return the ranks that the output and the gradients share, or none if each finds its own."""
     if plan.method is not BySorting:
         # Parts count again, since kept ranks would take a number for each cell of each window.
-        return [] if plan.has_network or in_parts else run(Plan.rank, plan, x, mask)
+        if plan.has_network or in_parts:
+            return []
+        return with_twin(steps.ranks_by_sorting, _rank, plan, x, mask)
     # Not compiled, because TensorFlow's own sort is quicker than XLA's.
     if not in_parts:
         return plan.rank(x, mask)

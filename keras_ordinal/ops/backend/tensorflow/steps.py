@@ -8,6 +8,7 @@ from keras_ordinal._types import Tensor
 from keras_ordinal.ops.backend.export import pool_for_export
 from keras_ordinal.ops.backend.tensorflow import parts
 from keras_ordinal.ops.backend.tensorflow.gradients import pull_back
+from keras_ordinal.ops.fast.by_sorting import BySorting
 from keras_ordinal.ops.fast.plan import Plan
 from keras_ordinal.ops.regions import Regions
 
@@ -46,6 +47,12 @@ def both_gradients(
         return pull_back(lambda x, weights: plan.value(x, mask, weights, ranks), [x, weights], dy)
     inputs = (plan, x, mask, weights, plan.rank(x, mask), dy)
     return [input_gradient(*inputs), kernel_gradient(*inputs)]
+
+
+def ranks_by_sorting(plan: Plan, x: Tensor, mask: Tensor) -> list[Tensor]:
+    """The plain twin of counting: a cell's rank is where it stands in the order."""
+    (order,) = BySorting(Regions(x, plan.window, mask)).rank(x)
+    return [tf.linalg.matrix_transpose(tf.argsort(order))]
 
 
 def short_order(plan: Plan, x: Tensor, mask: Tensor) -> Tensor:
