@@ -94,33 +94,6 @@ def targets(most=None):
     return markdown(["measure", "target", "measured", "with oneDNN"], table[: most and int(most)])
 
 
-def layers(backend, *suites):
-    found = rows(*suites, backend=backend)
-    rivals = [r for r in ("published", "patches") if any(r in row["training"] for row in found)]
-
-    def both(row, a, b):
-        if not {a, b} <= row["training"].keys():
-            return ""
-        return f"{ratio(row, a, b):.1f} ({ratio(row, a, b, 'forward'):.1f})"
-
-    table = [
-        [
-            row["case"],
-            f"{row['training']['ours']:.2f} ({row['forward']['ours']:.2f})",
-            *(both(row, rival, "ours") for rival in rivals),
-            both(row, "ours", "max"),
-        ]
-        for row in found
-    ]
-    header = [
-        "input, window",
-        "ms",
-        *(f"× faster than {rival}" for rival in rivals),
-        "× max pooling",
-    ]
-    return markdown(header, table)
-
-
 def against_max(row, key, form=".2f"):
     ours, theirs = row[key]["ours"], row[key]["max"]
     return f"{ours:{form}} / {theirs:{form}} = {ours / theirs:.2f}"
@@ -137,6 +110,14 @@ def models():
 def memory():
     table = [[row["case"], *row["extra_inputs"].values()] for row in rows("memory")]
     return markdown(["input, window", "ours", "max pooling"], table)
+
+
+def dropped():
+    kept = rows("dropped")[0]["megabytes"]
+    return (
+        f"On TensorFlow, each Baseline-2 that is built, trained and dropped leaves {kept['ours']} MB "
+        f"behind, and {kept['max']} MB with max pooling."
+    )
 
 
 def exports():
@@ -168,4 +149,4 @@ def draw():
     return figure
 
 
-MAKERS = [machine, targets, layers, models, memory, exports]
+MAKERS = [machine, targets, models, memory, dropped, exports]
