@@ -1,16 +1,24 @@
 """Settings shared by the tests and the docstring examples."""
 
+import importlib.util
+
+import keras_ordinal as ko  # First, so that it picks a backend that is installed.
+
+# isort: split
 import keras
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
-import keras_ordinal as ko
-
 # Collecting a module's examples imports it, and only one backend need be installed.
 collect_ignore = ["keras_ordinal/ops/backend", "keras_ordinal/ops/patches.py"]
-if keras.backend.backend() != "tensorflow":
-    collect_ignore += ["keras_ordinal/cli.py", "keras_ordinal/experiments", "tests/experiments"]
+if not importlib.util.find_spec("tensorflow_datasets") or not importlib.util.find_spec(
+    "tensorflow"
+):
+    collect_ignore += [
+        "keras_ordinal/experiments/data/hosted.py",
+        "tests/experiments/test_hosted.py",
+    ]
 
 settings.register_profile(
     "seeded",

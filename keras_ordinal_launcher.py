@@ -1,7 +1,7 @@
-"""Starts the `keras-ordinal` command without TensorFlow's log noise.
+"""Starts the `keras-ordinal` command without its backend's log noise.
 
-It lives outside the package because importing the package imports TensorFlow, whose native
-code writes some notices straight to standard error whatever its log level.
+It lives outside the package because importing the package imports the backend, and TensorFlow's
+native code writes some notices straight to standard error whatever its log level.
 """
 
 import faulthandler
@@ -10,7 +10,6 @@ import sys
 
 
 def main() -> int:
-    os.environ["KERAS_BACKEND"] = "tensorflow"
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "0":
         # Python keeps the real standard error, for our messages and for any crash.
         descriptor = sys.stderr.fileno()

@@ -3,6 +3,9 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from keras_ordinal import _backend  # noqa: F401 (It must come before Keras.)
+
+# isort: split
 from keras_ordinal import callbacks, constraints, initializers, models, ops, optimizers, templates
 from keras_ordinal.conversion import convert
 from keras_ordinal.layers import (
@@ -17,7 +20,7 @@ from keras_ordinal.traversal import ordinal_layers
 
 if TYPE_CHECKING:
     from keras_ordinal import experiments, plots
-    from keras_ordinal.experiments.pairing import compare
+    from keras_ordinal.experiments.study import compare
 
 __version__ = "0.1.0"
 __all__ = [
@@ -43,9 +46,9 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    # These load matplotlib or TensorFlow, so they wait until they are asked for.
+    # These load matplotlib and SciPy, so they wait until they are asked for.
     if name == "compare":
-        return importlib.import_module(f"{__name__}.experiments.pairing").compare
+        return importlib.import_module(f"{__name__}.experiments.study").compare
     if name in ("experiments", "plots"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -3,24 +3,27 @@
 import argparse
 import functools
 import json
+import logging
 import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-import tensorflow as tf
+import keras
 
 import keras_ordinal
 from keras_ordinal import plots, templates
-from keras_ordinal.experiments import report, reproduction
-from keras_ordinal.experiments.catalog import CATALOG
+from keras_ordinal.experiments.arms import load_model
+from keras_ordinal.experiments.data.preprocessing import SCALINGS
 from keras_ordinal.experiments.data.splits import digest
-from keras_ordinal.experiments.model_files import load_model
-from keras_ordinal.experiments.pairing import compare
-from keras_ordinal.experiments.preprocessing import SCALINGS
+from keras_ordinal.experiments.paired import PRECISIONS
+from keras_ordinal.experiments.papers import reproduction
+from keras_ordinal.experiments.recipes import CATALOG
+from keras_ordinal.experiments.results import report
+from keras_ordinal.experiments.results.run import ERRORS
 from keras_ordinal.experiments.rivals import RIVALS
-from keras_ordinal.experiments.runs import METRICS
+from keras_ordinal.experiments.study import DEFAULT_SEEDS, compare
 from keras_ordinal.models import POOLINGS
 
 _RESULTS = Path("keras-ordinal-results")
@@ -28,18 +31,23 @@ _RESULTS = Path("keras-ordinal-results")
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(_parser().parse_args(argv))
-    tf.get_logger().setLevel("ERROR")
-    # On a GPU, a seed gives the same numbers twice only with this.
-    tf.config.experimental.enable_op_determinism()
+    logging.getLogger("tensorflow").setLevel("ERROR")
     try:
         arguments.pop("command")(**arguments)
-    except (MemoryError, OSError, ValueError, tf.errors.OpError) as error:
+    except (MemoryError, OSError, ValueError, _device_error()) as error:
         print("keras-ordinal: error:", *str(error).split(), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("Stopped. The same command goes on from the last finished run.", file=sys.stderr)
+        print("Stopped. The same command goes on from what was saved.", file=sys.stderr)
         return 130
     return 0
+
+
+def _device_error() -> type[Exception]:
+    """Return what the backend raises when, say, the GPU runs out of memory."""
+    if keras.backend.backend() == "tensorflow":
+        return sys.modules["tensorflow"].errors.OpError
+    return RuntimeError
 
 
 def _compare(seeds: int, first_seed: int, out: Path | None, **options: Any) -> None:
@@ -65,7 +73,7 @@ def _inspect(file: Path, out: Path | None) -> None:
     if not kernels:
         raise ValueError(f"{file} has no ordinal layer. `compare --keep` makes a model with some.")
     table = report.kernel_table(kernels)
-    out = out or _RESULTS / f"inspect-{file.stem}-{digest(*map(bytes, kernels.values()))[:6]}"
+    out = out or _RESULTS / f"inspect-{file.stem}-{digest(*kernels.values())[:6]}"
     if (out / "study.json").exists():
         raise FileExistsError(f"{out} holds a study's pictures. Choose another folder.")
     out.mkdir(parents=True, exist_ok=True)
@@ -112,22 +120,30 @@ def _parser() -> argparse.ArgumentParser:
         )
         add("--first-seed", type=int, default=0, metavar="N", help="to share seeds among machines")
         add("--epochs", type=int, metavar="N", help="default: those of the model's recipe")
+        add("--precision", choices=PRECISIONS, help="faster on most GPUs (default: the model's)")
 
     about = "Train one network with classic and with ordinal pooling, and compare them."
     add = command("compare", _compare, about, epilog=f"Model names: {', '.join(CATALOG)}.")
     add("--model", default="baseline2", help="a .keras file or a name (default: baseline2)")
-    sources = "a folder of images, an .npz file or a tensorflow-datasets name"
+    sources = "a folder of images, an .npz file or a data set's name"
     add("--data", default="sample", help=f"{sources} (default: 5,000 bundled MNIST images)")
     scalings = "; ".join(f"{name}: {meaning}" for name, (meaning, _) in SCALINGS.items())
     add("--scaling", choices=SCALINGS, help=f"how the model wants pixels. {scalings}")
+    add(
+        "--layers",
+        nargs="+",
+        metavar="NAME",
+        help="the poolings to convert, or models that hold them",
+    )
     add("--pooling", choices=POOLINGS, help="for a name, where ordinal pooling starts")
-    add_scale(add, seeds=3)
+    add_scale(add, seeds=DEFAULT_SEEDS)
     add("--learning-rate", type=float, metavar="RATE", help="default for a file: 0.0001")
     add("--batch-size", type=int, metavar="N", help="default for a file: 32")
     add("--image-size", type=int, nargs=2, metavar=("H", "W"), help="default: the model's")
     add("--from-scratch", action="store_true", help="draw a file's trainable weights anew")
     add("--rivals", nargs="+", default=[], choices=RIVALS, help="more poolings to train")
-    add("--metric", default="error", choices=METRICS, help="what the verdict is about")
+    metrics = f"loss, a compiled metric or a classifier's {', '.join(ERRORS)}"
+    add("--metric", metavar="NAME", help=f"what the verdict is about: {metrics}")
     add("--keep", action="store_true", help="save the first seed's ordinal model")
     add("--out", type=Path, metavar="DIR", help=f"default: a folder in {_RESULTS}/")
 
@@ -141,6 +157,9 @@ def _parser() -> argparse.ArgumentParser:
     add = command("reproduce", _reproduce, about, epilog=f"studies:\n{listing}", **as_written)
     add("study", choices=reproduction.ABOUT, metavar="STUDY", help="one of those below")
     add_scale(add, seeds=None)
+    add(
+        "--data-dir", type=Path, metavar="DIR", help="holds mnist.npz and so on; else they download"
+    )
     add("--estimate", action="store_true", help="only say how long it would take")
     add("--out", type=Path, default=_RESULTS / "papers", metavar="DIR", help="default: %(default)s")
     return parser

@@ -3,13 +3,13 @@
 The runs are short, so they say nothing about final accuracy. Give names to redo only those.
 """
 
+import itertools
 import json
 import sys
 from pathlib import Path
 
-import numpy as np
-
-from keras_ordinal.experiments import data, pairing, subjects, training
+from keras_ordinal.experiments import arms, data, study
+from keras_ordinal.experiments.paired import Experiment
 
 # name, options, steps, batch size
 RUNS = [
@@ -31,21 +31,17 @@ rows = (
 for name, options, steps, size in RUNS:
     if chosen and name not in chosen:
         continue
-    subject = subjects.resolve(name, options, None, from_scratch=True)
+    subject = arms.resolve(name, options, None, from_scratch=True)
     # SGD's rate shrinks with the batch, so that each image weighs what the recipe gives it.
     update = subject.recipe.update
     rate = update.learning_rate * (size / subject.recipe.batch_size if update.momentum else 1)
     # One epoch on a part of the training set, so no image can be learned by heart.
-    part = (cifar.x[: steps * size], cifar.labels[: steps * size])
-    setup = pairing.prepare(
-        subject, (part, part), learning_rate=rate, epochs=1, batch_size=size
-    ).setup
-    learner, losses = training.Learner(subject.arm("ordinal", setup.data, 0), setup), []
-    for step, (x, labels) in enumerate(setup.data.train.batches(size, (0, 0)), 1):
-        loss = learner.step(x, labels, np.array([0, step]))
-        if step % (steps // PARTS) == 0:
-            losses.append(round(loss, 3))
-            learner.model.reset_metrics()
+    part = cifar.read(slice(steps * size))
+    recipe = study.adjust(subject.recipe, rate, epochs=1, batch_size=size)
+    experiment = Experiment(subject, (part, part), recipe)
+    learner, batches = experiment.learner("ordinal", 0), experiment.setup.epoch(0, 0)
+    fifths = (list(fifth) for fifth in itertools.batched(batches, steps // PARTS))
+    losses = [round(learner.fit(fifth.copy, len(fifth)), 3) for fifth in fifths]
     rows.append({"model": name, "options": options, "steps": steps, "batch_size": size})
     rows[-1] |= {"rate": round(rate, 6), "losses": losses}
     print(rows[-1], flush=True)

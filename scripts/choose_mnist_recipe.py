@@ -6,7 +6,8 @@ The test set takes no part, and neither does ordinal pooling, so the choice can'
 import json
 from pathlib import Path
 
-from keras_ordinal.experiments import data, pairing, subjects
+from keras_ordinal.experiments import arms, data
+from keras_ordinal.experiments.paired import Experiment
 from keras_ordinal.experiments.recipes import Recipe, Update
 
 CANDIDATES = [  # batch size, rate, shift
@@ -20,14 +21,14 @@ HELD_OUT = 10_000
 RESULTS = Path(__file__).parents[1] / "results" / "mnist_recipe.json"
 
 train = data.load("mnist").train
-x, y = next(iter(train.batches(len(train))))
+x, y = next(iter(train.batches(train.count)))
 split = (x[:-HELD_OUT], y[:-HELD_OUT]), (x[-HELD_OUT:], y[-HELD_OUT:])
 rows = []
 for model in ("baseline2", "lenet5"):
-    subject = subjects.resolve(model, {}, "max", from_scratch=True)
+    subject = arms.resolve(model, {}, "max", from_scratch=True)
     for batch_size, rate, shift in CANDIDATES:
         recipe = Recipe(Update(rate), epochs=10, batch_size=batch_size, shift=shift)
-        [(_, run)] = pairing.prepare(subject, split, recipe).run(["classic"], 0, lambda: None)
+        run = Experiment(subject, split, recipe).run(["classic"], 0)["classic"]
         scores = {key: run.history[key][-1] for key in ("val_loss", "val_error")}
         rows.append({"model": model, "recipe": str(recipe), **scores})
         print(rows[-1], flush=True)

@@ -6,7 +6,7 @@ Run it only for a new format version, and keep the folders of the earlier ones.
 from pathlib import Path
 
 import keras_ordinal as ko
-from keras_ordinal.experiments.store import FORMAT_VERSION
+from keras_ordinal.experiments.results.store import FORMAT_VERSION
 
 folder = Path(__file__).parents[1] / "tests" / "stored" / f"study_v{FORMAT_VERSION}"
 (x, y), _ = ko.experiments.mnist_sample()

@@ -1,14 +1,17 @@
 """How each model is trained. Every arm of a comparison gets the same recipe."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import keras
 
-from keras_ordinal import _arguments
-from keras_ordinal.experiments.preprocessing import SCALINGS
+from keras_ordinal import _arguments, models
+from keras_ordinal.experiments.data.preprocessing import SCALINGS
 from keras_ordinal.experiments.rivals import Rival
 from keras_ordinal.layers import OrdinalLayer
+from keras_ordinal.models.a_lenet import VARIANTS
 from keras_ordinal.optimizers import GroupedOptimizer
 from keras_ordinal.traversal import walk
 
@@ -148,3 +151,19 @@ A_VGG = replace(
     update=Update(0.011, 0.98, 1.15e-3, tuple((i / 10, 0.6 ** (i + 1)) for i in range(10))),
     dense_update=Update(0.007, 0.982, 1.35e-3, drops=()),
 )
+
+# The models that `compare` knows by name.
+CATALOG: dict[str, tuple[Callable[..., keras.Model], Recipe]] = {
+    "baseline": (models.baseline, MNIST),
+    "baseline2": (models.baseline2, MNIST),
+    "lenet5": (models.lenet5, MNIST),
+    "cifar_cnn": (models.cifar_cnn, CIFAR_CNN),
+    "densenet_bc": (models.densenet_bc, DENSENET),
+    **{
+        f"quantized_resnet{depth}": (partial(models.quantized_resnet, depth), QUANTIZED)
+        for depth in (14, 20)
+    },
+    **{f"a_vgg{n}": (partial(models.a_vgg, n), A_VGG) for n in (6, 8, 11, 13, 14, 16)},
+    **{f"vgg{depth}": (partial(models.vgg, depth), A_VGG) for depth in (8, 16)},
+    **{f"a_lenet5_{v}": (partial(models.a_lenet5, v), A_LENET5) for v in VARIANTS},
+}

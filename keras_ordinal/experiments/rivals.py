@@ -1,14 +1,12 @@
 """Other poolings that learn or sample, as arms for `compare`. Their weights are per channel."""
 
 import math
-from collections.abc import Container
 from typing import Any
 
 import keras
 from keras import ops
 
 from keras_ordinal._types import Shape, Tensor
-from keras_ordinal.conversion.replacement import replacement
 from keras_ordinal.layers.base import split_shape
 from keras_ordinal.ops.pooling import make_window
 from keras_ordinal.ops.regions import Regions
@@ -44,12 +42,21 @@ class Rival(keras.layers.Layer):
         window: Any = self.pool_size or sizes
         self.add_state(None if None in window else math.prod(window), channels)
 
-    def call(self, x: Tensor, training: bool = False) -> Tensor:
+    def compute_mask(self, x: Tensor, mask: Tensor = None) -> None:
+        return None
+
+    def call(self, x: Tensor, mask: Tensor = None, training: bool = False) -> Tensor:
         channels_first, axes = self.data_format == "channels_first", len(x.shape) - 2
         x = ops.moveaxis(x, 1, -1) if channels_first else x
         if self.pool_size is None:
             cells = ops.reshape(x, (-1, math.prod(ops.shape(x)[1:-1]), x.shape[-1]))
             share = ops.ones_like(cells[:1, :, :1])
+            # Of Keras's poolings, only a global one over a sequence honours a mask.
+            if mask is not None and axes == 1:
+                is_real = ops.cast(mask, "bool")[..., None]
+                cells = ops.where(is_real, cells, 0.0)
+                is_empty = ops.logical_not(ops.any(is_real, axis=1, keepdims=True))
+                share = ops.cast(ops.logical_or(is_real, is_empty), "float32")
         else:
             regions = Regions(x, make_window(axes, self.pool_size, self.strides, self.padding))
             cells = regions.stack(regions.fill(x, 0.0))
@@ -159,9 +166,7 @@ RIVALS: dict[str, type[Rival]] = {
 }
 
 
-def stand_in(rival: str, masked: Container[int], layer: keras.Layer, x: keras.KerasTensor) -> Rival:
-    """Like `replacement`, for a rival. `masked` has the ids of the poolings that get a mask."""
-    options = replacement(layer, x).get_config()
-    if id(layer) in masked:
-        raise ValueError(f"Layer '{layer.name}' gets a mask, which the rivals can't honour.")
+def stand_in(rival: str, pooling: keras.Layer, x: keras.KerasTensor) -> Rival:
+    """Return a rival over the same regions as the classic `pooling`."""
+    options = pooling.get_config()
     return RIVALS[rival](**{key: options[key] for key in _GEOMETRY if key in options})

@@ -1,86 +1,277 @@
-"""What a classifier's outputs mean, and which loss and labels go with them."""
+"""What a model is to learn: its loss and metrics, and the form in which it takes a batch."""
 
-from dataclasses import dataclass
+import re
+import warnings
+from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
 from keras_ordinal._types import Tensor
-from keras_ordinal.experiments.data import Data
+from keras_ordinal.conversion.copying import Copier
+from keras_ordinal.experiments.data import Data, preprocessing, splits
+from keras_ordinal.experiments.data.splits import Batch
+from keras_ordinal.traversal import walk
+
+_CLASSIFYING_LOSSES = ("crossentropy", "hinge")
 
 
 @dataclass(frozen=True)
 class Task:
-    """A classifier's loss, the labels that it takes, and the threshold of a single output."""
+    """How all arms are compiled and fed.
 
-    loss: Any
-    units: int
-    takes_indices: bool
-    threshold: float
+    Attributes:
+        options: The arguments of `compile`, without the optimizer.
+        metrics: The names under which `evaluate` gives single numbers, in its order.
+        units: A classifier's number of outputs. None for any other model.
+        labels: How a classifier takes them: "given", "indices" or "one-hot".
+        threshold: Above this, a single output means class 1.
+        first_loss: The loss on a few test samples, before any training.
+    """
+
+    options: dict[str, Any]
+    metrics: tuple[str, ...] = ()
+    units: int | None = None
+    labels: str = "given"
+    threshold: float = 0.5
+    first_loss: float = 0.0
 
     @classmethod
-    def of(cls, model: keras.Model, loss: Any, inputs: Tensor, data: Data) -> "Task":
-        """Use `loss`, or with None the cross-entropy that suits the outputs for `inputs`."""
-        output = predict(model, inputs)
-        units = output.shape[-1]
-        # Indices made from folder names mean nothing unless every class is there.
-        fits = max(units, 2) == data.classes if data.class_names else max(units, 2) >= data.classes
-        if output.ndim != 2 or not fits:
-            raise ValueError(
-                f"Model '{model.name}' must give one output for each of the {data.classes} classes "
-                f"of '{data.name}', or one for two classes. Its outputs are {output.shape[1:]}."
-            )
-        if loss is None:
-            losses, from_logits = keras.losses, _gives_logits(model, output)
-            kind = losses.BinaryCrossentropy if units == 1 else losses.SparseCategoricalCrossentropy
-            loss = kind(from_logits=from_logits)
-        loss = keras.losses.get(keras.tree.flatten(loss)[0])
-        name, is_stock = _name(loss).lower(), loss.__module__.startswith("keras.")
-        is_signed = getattr(loss, "from_logits", False) or "hinge" in name
-        # Keras lets a sigmoid pass with `from_logits=True`.
-        is_signed &= _last_activation(model) is not keras.activations.sigmoid
-        takes_indices = "sparse" in name if is_stock else not data.is_one_hot
-        return cls(loss, units, takes_indices, 0.0 if is_signed else 0.5)
+    def of(cls, original: keras.Model, copy: keras.Model, batch: Batch, data: Data) -> "Task":
+        """Read the task from how `original` was compiled, and try it out on its `copy`."""
+        output = copy(cls({}).tensors(batch)[0], training=False)
+        loss = original.loss if original.compiled else None
+        task = _classify(cls({"loss": loss}), copy, output, data, original.compiled)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # About lambdas, which nobody will load from this.
+            config = original.get_compile_config() or {}
+        plain = {key: config[key] for key in ("loss_weights", "run_eagerly") if config.get(key)}
+        options = task.options | keras.saving.deserialize_keras_object(plain)
+        task = replace(task, options=options)._fit_labels(copy, batch, output, data)
+        x, y, weights = task.tensors(batch)
+        if config.get("metrics") or config.get("weighted_metrics"):
+            # Only once they have been used does a model list its metrics.
+            original.compute_metrics(x, y, output, weights)
+            options |= _live_metrics(original, config)
+            original.reset_metrics()
+        task.compile(copy, None)
+        copy.compute_loss(x, y, output, weights)
+        results = copy.compute_metrics(x, y, output, weights)
+        return replace(task, metrics=tuple(name for name in results if is_number(results[name])))
+
+    def compile(self, model: keras.Model, optimizer: Any, with_error: bool = True) -> None:
+        """Give `model` its own metrics, since Keras would count on from where shared ones are."""
+        copy = Copier(lambda graph: graph)
+
+        def renew(value: Any) -> Any:
+            if isinstance(value, keras.Metric):
+                value = copy(value)
+                value.reset_state()
+            return value
+
+        options = keras.tree.map_structure(renew, self.options)
+        if self.units and with_error:
+            own = keras.tree.flatten(options.get("metrics") or [])
+            options["metrics"] = [keras.metrics.MeanMetricWrapper(self._error, "error"), *own]
+        # Keras would look at the model's own policy only, and not at its layers'.
+        if optimizer and any(layer.compute_dtype == "float16" for layer in walk(model)):
+            optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+        model.compile(optimizer, **options)
+        if optimizer:
+            optimizer.build(model.trainable_variables)
+
+    def feed(self, batch: Batch) -> Batch:
+        """Put the labels in the form that the loss takes, and floats in Keras's precision."""
+
+        def narrow(x: np.ndarray) -> np.ndarray:
+            return x.astype(keras.config.floatx(), copy=False) if x.dtype.kind == "f" else x
+
+        def reform(y: np.ndarray) -> np.ndarray:
+            labels = y.argmax(axis=1) if y.size > len(y) else y.ravel().astype("int32")
+            if self.units == 1:
+                return labels[:, None].astype("float32")
+            if self.labels == "indices":
+                return labels.astype("int32")
+            return (labels[:, None] == np.arange(self.units or 0)).astype("float32")
+
+        x, y, *weights = batch = keras.tree.map_structure(narrow, batch)
+        return (
+            batch if self.labels == "given" else (x, keras.tree.map_structure(reform, y), *weights)
+        )
+
+    def tensors(self, batch: Batch) -> tuple[Any, Any, Any]:
+        """Return the inputs, targets and weights as a loss or a metric gets them in `fit`."""
+
+        def convert(x: np.ndarray) -> Tensor:
+            return ops.convert_to_tensor(x, "string" if x.dtype == object else None)
+
+        converted = keras.tree.map_structure(convert, self.feed(batch))
+        return keras.utils.unpack_x_y_sample_weight(converted)
+
+    def rank(self, labels: np.ndarray, output: np.ndarray) -> np.ndarray:
+        """Return how many classes come before each true one. Of equal outputs, the first wins."""
+        if self.units == 1:
+            output = np.hstack([np.full_like(output, self.threshold), output])
+        own = np.take_along_axis(output, labels[:, None], axis=1)
+        is_earlier = np.arange(output.shape[1]) < labels[:, None]
+        return np.where(is_earlier, output >= own, output > own).sum(axis=1, dtype="int32")
 
     def describe(self) -> dict[str, Any]:
-        options = self.loss.get_config() if isinstance(self.loss, keras.Loss) else {}
+        """Return what tells this loss from others."""
+        losses = keras.tree.flatten(self.options["loss"])
+        known = [keras.losses.get(loss) if _is_named(loss) else loss for loss in losses]
+        configs = [loss.get_config() for loss in known if isinstance(loss, keras.Loss)]
         ignored = ("name", "axis", "dtype", "fn", "reduction")
-        plain = {
-            k: v
-            for k, v in options.items()
-            if k not in ignored and v is not None and v is not False
-        }
-        return {"name": _name(self.loss), **plain}
+        found = {"name": ", ".join(map(_name, known))}
+        for key, value in (item for config in configs[:1] for item in config.items()):
+            if key not in ignored and value is not None and value is not False:
+                found[key] = value
+        is_stock = all(getattr(loss, "__module__", "").startswith("keras.") for loss in known)
+        if not is_stock or len(known) > 1 or "loss_weights" in self.options:
+            # A function can change and keep its name.
+            found["first value"] = f"{self.first_loss:.3g}"
+        return found
 
-    def targets(self, labels: Tensor) -> Tensor:
+    def _fit_labels(self, model: keras.Model, batch: Batch, output: Any, data: Data) -> "Task":
+        """Return this task with the first form of the labels on which its loss works."""
+        is_one_form = data.train.shapes[1:] == data.test.shapes[1:]
+        forms = ["indices"] if self.units == 1 else ["given"] * is_one_form + ["indices", "one-hot"]
+        working, failures = [], []
+        for form in forms if self.units else ["given"]:
+            task = replace(self, labels=form)
+            x, y, weights = task.tensors(batch)
+            model.compile(None, **self.options)
+            try:
+                value = to_numpy(model.compute_loss(x, y, output, weights))
+                working.append(replace(task, first_loss=float(value.mean())))
+            except Exception as error:  # Each backend has its own for shapes that don't fit.
+                failures.append(error)
+        if not working:
+            shapes = [tuple(y.shape[1:]) for y in keras.tree.flatten(output)]
+            raise ValueError(
+                f"The loss of '{model.name}' fails on outputs of {shapes} and targets of "
+                f"{splits.shapes_of(batch[1])}: {failures[0]}"
+            ) from failures[0]
+        if data.class_names and not np.isclose(working[0].first_loss, working[-1].first_loss):
+            raise ValueError(
+                f"The loss of '{model.name}' takes both class indices and one-hot labels, with "
+                "different results. Pass arrays or a pipeline, with the labels that it means."
+            )
+        return working[0]
+
+    def _error(self, y: Tensor, output: Tensor) -> Tensor:
         if self.units == 1:
-            return tf.cast(labels, "float32")[:, None]
-        return labels if self.takes_indices else tf.one_hot(labels, self.units)
-
-    def score(self, labels: Tensor, output: Tensor) -> Tensor:
-        """Return two columns: how many classes come before the true one, and the loss."""
-        output = tf.cast(output, "float32")
-        per_sample = self.loss.call if isinstance(self.loss, keras.Loss) else self.loss
-        losses = tf.reshape(per_sample(self.targets(labels), output), [-1])
-        if self.units == 1:
-            output = tf.concat([tf.fill(tf.shape(output), self.threshold), output], axis=1)
-        own = tf.gather(output, labels[:, None], batch_dims=1)
-        # Among equal outputs the first wins, as with argmax.
-        is_earlier = tf.range(output.shape[1]) < labels[:, None]
-        is_ahead = tf.where(is_earlier, output >= own, output > own)
-        ranks = tf.reduce_sum(tf.cast(is_ahead, "float32"), axis=1)
-        return tf.stack([ranks, tf.broadcast_to(losses, tf.shape(ranks))], axis=1)
+            return ops.cast(ops.not_equal(output > self.threshold, y > 0.5), "float32")
+        is_one_hot = len(y.shape) == 2 and y.shape[1] != 1
+        labels = ops.argmax(y, axis=1) if is_one_hot else ops.reshape(y, (-1,))
+        guesses = ops.cast(ops.argmax(output, axis=1), "int32")
+        return ops.cast(ops.not_equal(guesses, ops.cast(labels, "int32")), "float32")
 
 
-def predict(model: keras.Model, inputs: Tensor) -> np.ndarray:
-    # Augmentation layers take a missing `training` to mean True.
-    return np.asarray(keras.tree.flatten(model(inputs, training=False))[0], "float32")
+def find_pixels(model: keras.Model, x: Any) -> list[int]:
+    """Return the positions of the inputs that may be pixels from 0 to 255."""
+    inputs = keras.tree.flatten(x)
+    # Tokens are small whole numbers too.
+    has_tokens = any(isinstance(layer, keras.layers.Embedding) for layer in walk(model))
+    least_axes = 4 if has_tokens or len(inputs) > 1 else 2
+    return [
+        i
+        for i, own in enumerate(inputs)
+        if own.ndim >= least_axes and preprocessing.may_be_pixels(own)
+    ]
+
+
+def is_number(value: Any) -> bool:
+    return not len(getattr(value, "shape", ()))
+
+
+def to_numpy(x: Tensor) -> np.ndarray:
+    return ops.convert_to_numpy(ops.cast(x, "float32"))
+
+
+def _classify(task: Task, model: keras.Model, output: Any, data: Data, is_compiled: bool) -> Task:
+    """Return `task` as a classifier's if it is one, with a cross-entropy if it has no loss."""
+    first, *others = keras.tree.flatten(output)
+    labels, loss = data.labels, keras.tree.flatten(task.options["loss"])[0]
+    if labels is None or others or len(first.shape) != 2:
+        if is_compiled:
+            return task
+        raise ValueError(
+            f"Compile '{model.name}' with its loss. Only a classifier can do without: one output, "
+            "and one class index (0, 1, ...) or one-hot row a sample."
+        )
+    units, classes, last = first.shape[1], data.classes or 0, _last_activation(model)
+    # Indices made from names mean nothing unless every class is there.
+    fits = max(units, 2) == classes if data.class_names else max(units, 2) >= classes
+    name = _name(loss).lower().replace("_", "")
+    if is_compiled and not data.class_names and not any(w in name for w in _CLASSIFYING_LOSSES):
+        if not fits or (units == 1 and last is not keras.activations.sigmoid):
+            return task  # A regression on whole numbers.
+    elif not fits:
+        hint = "" if is_compiled else " If it is no classifier, compile it with its loss."
+        if labels.min() == 1 and classes == max(units, 2) + 1:
+            raise ValueError(
+                f"The labels of '{data.name}' start at 1 and end at {classes - 1}. For the outputs "
+                f"of '{model.name}' they must start at 0: subtract 1."
+            )
+        raise ValueError(
+            f"Model '{model.name}' must give one output for each of the {classes} classes of "
+            f"'{data.name}', or one for two classes. It gives {units}.{hint}"
+        )
+    if np.ptp(data.train.labels) == 0:  # type: ignore[arg-type]
+        raise ValueError(f"'{data.name}' needs training samples of two classes or more.")
+    if not is_compiled:
+        # Logits may all happen to lie between 0 and 1, so the last layer has the first word.
+        values, losses = to_numpy(first), keras.losses
+        are_logits = last is keras.activations.linear or values.min() < 0 or values.max() > 1
+        kind = losses.BinaryCrossentropy if units == 1 else losses.SparseCategoricalCrossentropy
+        loss = kind(from_logits=bool(are_logits))
+        task = replace(task, options={"loss": loss})
+    is_signed = getattr(loss, "from_logits", False) or "hinge" in name
+    # Keras lets a sigmoid pass with `from_logits=True`.
+    is_signed = is_signed and last is not keras.activations.sigmoid
+    return replace(task, units=units, threshold=0.0 if is_signed else 0.5)
+
+
+def _live_metrics(model: keras.Model, config: dict[str, Any]) -> dict[str, Any]:
+    """Return the model's own metric objects, arranged as `compile` got them.
+
+    Its config has the arrangement, but holds a user's functions and classes by name only.
+    """
+    unused = [metric for holder in model.metrics for metric in getattr(holder, "metrics", ())]
+
+    def letters(name: str) -> str:
+        return re.sub(r"[\W_]", "", name.lower())  # Keras respells a function's name.
+
+    def revive(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return list(map(revive, value))
+        if not isinstance(value, dict):
+            return value
+        if "class_name" not in value:
+            return {key: revive(item) for key, item in value.items()}
+        own = value["config"]
+        if value["class_name"] == "__tuple__":
+            return revive(own["value"])
+        name = own.rpartition(">")[2] if isinstance(own, str) else own.get("name", "lambda")
+        match = next((metric for metric in unused if letters(metric.name) == letters(name)), None)
+        if match is None:
+            return keras.saving.deserialize_keras_object(value)
+        unused.remove(match)
+        return match
+
+    return {key: revive(config.get(key)) for key in ("metrics", "weighted_metrics")}
+
+
+def _is_named(loss: Any) -> bool:
+    # These two stand for whichever cross-entropy suits the shapes.
+    return isinstance(loss, str) and loss.lower() not in ("crossentropy", "ce")
 
 
 def _name(loss: Any) -> str:
-    return getattr(loss, "__name__", type(loss).__name__)
+    return loss if isinstance(loss, str) else getattr(loss, "__name__", type(loss).__name__)
 
 
 def _last_activation(layer: keras.Layer) -> Any:
@@ -89,9 +280,3 @@ def _last_activation(layer: keras.Layer) -> Any:
     activation = getattr(layer, "activation", None)
     # A linear layer with no weights only passes on what came before it.
     return None if activation is keras.activations.linear and not layer.weights else activation
-
-
-def _gives_logits(model: keras.Model, output: np.ndarray) -> bool:
-    # Logits may all happen to lie between 0 and 1, so the last layer has the first word.
-    is_linear = _last_activation(model) is keras.activations.linear
-    return is_linear or output.min() < 0 or output.max() > 1

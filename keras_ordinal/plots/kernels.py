@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import TypeAlias
 
 import keras
 import numpy as np
@@ -15,7 +14,7 @@ from keras_ordinal import templates
 from keras_ordinal._types import Tensor
 from keras_ordinal.plots._canvas import grid, literal
 
-Kernels: TypeAlias = keras.Layer | Mapping[str, Tensor]
+type Kernels = keras.Layer | Mapping[str, Tensor]
 
 
 def template_distribution(kernels: Kernels) -> Figure:

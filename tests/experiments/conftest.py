@@ -13,16 +13,14 @@ def frozen_kernels(monkeypatch):
         ko.ordinal_layers(model)[0].trainable = False
         return model
 
-    monkeypatch.setattr("keras_ordinal.experiments.subjects.convert", convert)
-    monkeypatch.setattr("keras_ordinal.experiments.experiment._require_twins", lambda *_: None)
+    monkeypatch.setattr("keras_ordinal.experiments.arms.convert", convert)
+    monkeypatch.setattr("keras_ordinal.experiments.paired._require_twins", lambda *_: None)
 
 
 @pytest.fixture
 def command(monkeypatch, tmp_path, capsys):
     """Run the command line in this process, in an empty folder. Return its status and output."""
     monkeypatch.chdir(tmp_path)
-    # It can't be switched off again.
-    monkeypatch.setattr("tensorflow.config.experimental.enable_op_determinism", lambda: None)
 
     def run(*arguments):
         capsys.readouterr()
@@ -30,3 +28,10 @@ def command(monkeypatch, tmp_path, capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def _quick_pictures(request, monkeypatch):
+    """Drawing a study's pictures takes seconds, so only the slow tests do."""
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, path, **__: path.touch())

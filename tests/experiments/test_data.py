@@ -1,28 +1,17 @@
 """Data as people keep it."""
 
 import unicodedata
-from unittest import mock
 
+import keras
 import numpy as np
 import pytest
-import requests
-import tensorflow as tf
-import tensorflow_datasets as tfds
 from PIL import Image
 
-from keras_ordinal.experiments import data, preprocessing
-from keras_ordinal.experiments.data import images, splits
-from tests.experiments.helpers import FEW, TEST, TRAIN
+from keras_ordinal.experiments import data
+from keras_ordinal.experiments.data import images, preprocessing, splits
+from tests.experiments.helpers import FEW, TEST, TRAIN, Batches, as_set, drain
 
 X, Y = FEW[0]
-
-
-def drain(split, key=None):
-    return tuple(map(np.concatenate, zip(*split.batches(7, key), strict=True)))
-
-
-def as_set(x, y):
-    return sorted(zip(map(bytes, x), y.tolist(), strict=True))
 
 
 def test_the_sample():
@@ -41,7 +30,7 @@ def test_each_epoch_covers_the_data_in_its_own_order():
 def test_flips_and_shifts():
     x = np.zeros((600, 7, 7, 1), "float32")
     x[:, 3, 3], x[:, 3, 4] = 2, 1
-    moved = preprocessing.augment(tf.constant(x), True, 2, tf.constant([0, 1])).numpy()
+    moved = preprocessing.augment(x, True, 2, np.random.RandomState(0))
     rows, columns = np.nonzero(moved == 2)[1:3]
     assert {*zip(rows, columns, strict=True)} == {(i + 1, j + 1) for i, j in np.ndindex(5, 5)}
     assert {*(np.nonzero(moved == 1)[2] - columns)} == {-1, 1}
@@ -52,45 +41,38 @@ def test_flips_and_shifts():
 )
 def test_scalings_are_those_of_keras_s_applications(scaling, name):
     x = np.random.default_rng(0).integers(0, 256, (2, 4, 4, 3)).astype("uint8")
-    expected = getattr(tf.keras.applications, name).preprocess_input(x.astype("float32"))
+    expected = getattr(keras.applications, name).preprocess_input(x.astype("float32"))
     np.testing.assert_allclose(preprocessing.scale(x, scaling), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("y", [Y[:, None], Y.astype("float32"), np.eye(10)[Y]])
 def test_forms_of_labels_and_a_missing_channel_axis(y, tmp_path):
     np.savez(tmp_path / "d.npz", x_train=X[..., 0], y_train=y, x_test=X[..., 0], y_test=y)
-    loaded = data.load(tmp_path / "d.npz", data.Wanted((28, 28, 1)))
-    assert loaded.train.shape == (28, 28, 1)
+    loaded = data.load(tmp_path / "d.npz", data.Wanted([(28, 28, 1)]))
+    assert loaded.shape == (28, 28, 1)
     assert loaded.test.fingerprint == data.load(FEW).train.fingerprint
 
 
-@pytest.mark.parametrize("wrap", [lambda pair: pair, tf.data.Dataset.from_tensor_slices])
+@pytest.mark.parametrize("wrap", [lambda pair: pair, lambda pair: Batches(*pair)])
 def test_a_held_out_fifth_ignores_order_and_shares_no_copies(wrap):
     x, y = np.concatenate([X, X]), np.concatenate([Y, Y])
     loaded, backwards = data.load(wrap((x, y))), data.load(wrap((x[::-1], y[::-1])))
     train, test = drain(loaded.train), drain(loaded.test)
     assert sorted(as_set(*train) + as_set(*test)) == as_set(x, y)
-    assert 50 < len(loaded.test) < 110
+    assert 50 < loaded.test.count < 110
     assert not {*map(bytes, train[0])} & {*map(bytes, test[0])}
     assert as_set(*drain(backwards.test)) == as_set(*test)
-
-
-PIPELINE = tf.data.Dataset.from_tensor_slices((X, Y))
 
 
 @pytest.mark.parametrize(
     ("source", "message"),
     [
         (((X, Y[:5]), FEW[1]), "200 and 5"),
-        (((X, Y + 0.5), FEW[1]), "class index"),
-        (((X, Y.astype(str)), FEW[1]), "class index"),
-        (((X, Y * 0), FEW[1]), "two classes"),
         (((X * np.nan, Y), FEW[1]), "NaN"),
-        ((FEW[0], (X / 255, Y)), "uint8"),
-        ("mnst", "Did you mean 'mnist'"),
-        (PIPELINE.repeat(), "repeat"),
-        (PIPELINE.map(lambda x, y: x), "inputs, labels"),
-        (PIPELINE.shuffle(200).take(100), "other samples on each pass"),
+        (((X, Y.astype(str)), (X, np.full(200, "x"))), "lacks"),
+        ((X[:1], Y[:1]), "too few"),
+        (Batches(X, Y, noise=1), "other samples on each pass"),
+        ((Batches(X, Y), FEW[1]), "two of them"),
         (3, "`data` must be"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -101,28 +83,59 @@ def test_bad_data(source, message):
 
 
 def test_pipelines_are_told_apart_and_a_leak_is_named():
-    loaded = data.load((PIPELINE.shuffle(200).batch(8), PIPELINE.take(30)))
-    other = data.load((PIPELINE.map(lambda x, y: (255 - x, y)), PIPELINE.take(30)))
-    assert (loaded.train.batch_size, other.notes) == (8, ())
+    test = Batches(X[:30], Y[:30])
+    loaded, other = (data.load((Batches(x, Y, 8), test)) for x in (X, 255 - X))
+    assert (loaded.train.batch_size, other.notes) == (8, [])
     assert loaded.train.fingerprint != other.train.fingerprint
     assert "30 of the 30" in loaded.notes[0]
 
 
-def test_arrays_under_other_names_are_not_dropped(tmp_path):
-    np.savez(tmp_path / "d.npz", x_train=X, y_train=Y, x_val=X, y_val=Y)
-    with pytest.raises(ValueError, match=r"x_test.*x_val"):
-        data.load(tmp_path / "d.npz")
+def test_tf_data_with_or_without_batches():
+    tf = pytest.importorskip("tensorflow")
+    samples = tf.data.Dataset.from_tensor_slices((X, Y))
+    loaded = data.load((samples.shuffle(200).batch(8), samples.take(30).shuffle(30)))
+    assert as_set(*drain(loaded.train)) == as_set(X, Y)
+    assert as_set(*drain(loaded.test)) == as_set(X[:30], Y[:30])
+    maps = data.load(samples.map(lambda x, y: (x, x)), data.Wanted([(28, 28, 1)]))
+    assert maps.train.shapes == [(28, 28, 1)] * 2
+    for source, message in [(samples.repeat(), "repeat"), (samples.map(lambda x, y: x), "targets")]:
+        with pytest.raises(ValueError, match=message):
+            data.load(source)
+
+
+def test_a_data_loader():
+    torch = pytest.importorskip("torch")
+    samples = torch.utils.data.TensorDataset(torch.tensor(X), torch.tensor(Y))
+    loaded = data.load([torch.utils.data.DataLoader(samples, 16, shuffle=True)] * 2)
+    assert as_set(*drain(loaded.train)) == as_set(*drain(loaded.test)) == as_set(X, Y)
+
+
+def test_an_npz_with_other_names_and_text_labels(tmp_path):
+    names = np.array(["one", "zero"])
+    arrays = {"X_train": X, "Y_train": names[1 - Y % 2], "x_val": X[:9], "classes": names}
+    np.savez(tmp_path / "d.npz", **arrays, val_labels=names[1 - Y[:9] % 2].astype("S"))
+    loaded = data.load(tmp_path / "d.npz")
+    assert (loaded.class_names, loaded.is_held_out) == (["one", "zero"], False)
+    assert as_set(*drain(loaded.test)) == as_set(X[:9], 1 - Y[:9] % 2)
+    assert "Arrays not used: ['classes']." in loaded.notes
+
+
+def test_names_without_tensorflow_datasets(monkeypatch):
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    monkeypatch.setattr(keras.datasets.mnist, "load_data", lambda: [(x[..., 0], y) for x, y in FEW])
+    assert data.load("mnist").test.fingerprint == data.load(FEW).test.fingerprint
+    with pytest.raises(ValueError, match="need TensorFlow"):
+        data.load("svhn_cropped")
 
 
 def turned(image, path):
-    exif = Image.Exif()
-    exif[0x0112] = 6  # A viewer must turn it a quarter clockwise.
-    image.transpose(Image.Transpose.ROTATE_90).save(path, exif=exif)
+    """With a rotation, and a resolution that is text where a number belongs."""
+    tags = b"\x01\x12\0\3\0\0\0\1\0\6\0\0" + b"\x01\x1a\0\2\0\0\0\3" + b"72\0\0"
+    image.save(path, exif=b"Exif\0\0MM\0*\0\0\0\x08\0\2" + tags + bytes(4))
 
 
-def ink_on_nothing(image, path):
-    alpha = Image.fromarray(255 - np.asarray(image))
-    Image.merge("LA", [Image.new("L", image.size), alpha]).convert("RGBA").save(path)
+def light_on_nothing(image, path):
+    Image.merge("RGBA", [image] * 4).save(path)
 
 
 WAYS_TO_SAVE = {
@@ -134,7 +147,7 @@ WAYS_TO_SAVE = {
     "lossless.webp": lambda image, path: image.save(path, lossless=True),
     "16 bits.png": lambda image, path: Image.fromarray(np.uint16(image) * 257).save(path),
     "turned.png": turned,
-    "transparent.png": ink_on_nothing,
+    "transparent.png": light_on_nothing,
     "twice the size.png": lambda image, path: image.resize((56, 56), 0).save(path),
     "misnamed.jpg": lambda image, path: image.save(path, "PNG"),
 }
@@ -162,18 +175,17 @@ def test_a_messy_folder_gives_the_clean_arrays(streams, tmp_path, monkeypatch):
         (tmp_path / "Train" / clutter).write_text("no image")
     monkeypatch.setattr(splits, "MAX_CACHED_BYTES", 0 if streams else 2**20)
     loaded = data.load(tmp_path)
-    assert isinstance(loaded.train, splits.InMemory) != streams
-    assert (loaded.class_names, loaded.is_held_out) == (tuple(names), False)
+    assert (loaded.class_names, loaded.is_held_out) == (names, False)
     assert as_set(*drain(loaded.train, (0, 0))) == as_set(*train)
     assert as_set(*drain(loaded.test)) == as_set(*test)
-    assert "no images: 1," in loaded.notes[0]
+    assert "no images: 1," in str(loaded.notes)
 
 
 def test_a_flat_folder_is_split_and_fitted_to_the_model(tmp_path):
     write(tmp_path, X[:22], np.arange(22) % 2, ["bus", "train"])
     (tmp_path / "keras-ordinal-results").mkdir()
-    loaded = data.load(tmp_path, data.Wanted((12, 10, 3)))
-    assert (loaded.class_names, loaded.is_held_out) == (("bus", "train"), True)
+    loaded = data.load(tmp_path, data.Wanted([(12, 10, 3)]))
+    assert (loaded.class_names, loaded.is_held_out) == (["bus", "train"], True)
     assert drain(loaded.train)[0].shape == (18, 12, 10, 3)
     assert loaded.test.labels.tolist() == [0, 0, 1, 1]
 
@@ -182,49 +194,85 @@ def test_large_images_shrink_by_default():
     assert images.choose_shape(data.Wanted(), [(3000, 4000, 3)] * 2 + [(9, 9, 1)]) == (96, 128, 3)
 
 
-@pytest.fixture
-def offline(monkeypatch, tmp_path):
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
-    monkeypatch.setattr(tfds.core.constants, "DATA_DIR", str(tmp_path))
-    monkeypatch.setattr(requests, "head", mock.Mock(side_effect=requests.ConnectionError))
-    monkeypatch.setattr(tfds.core.DatasetInfo, "initialize_from_bucket", lambda _: None)
+def lay_out(root, *paths):
+    """Write a different image at each path."""
+    for path, pixels in zip(paths, X, strict=False):
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels[..., 0]).save(root / path)
 
 
-def test_a_data_set_that_cannot_be_downloaded(
-    offline, command, monkeypatch, tmp_path
-):  # datasets 4012
-    monkeypatch.setattr(tfds, "builder", mock.Mock(side_effect=AssertionError("would retry")))
-    status, _, errors = command("compare", "--data", "mnist")
-    (line,) = errors.splitlines()
-    assert status == 1
-    assert "Can't download 'mnist'" in line
-    assert not [*tmp_path.iterdir()]
+def classes_in(*folders):
+    return [f"{folder}/{name}/{i}.png" for folder in folders for name in "ab" for i in range(5)]
 
 
-class FewDigits(tfds.core.GeneratorBasedBuilder):
-    VERSION = "1.0.0"
+@pytest.mark.parametrize(
+    ("paths", "test", "unused"),
+    [
+        (classes_in("trainingSet", "testSet"), "testSet", None),
+        (classes_in("train", "eval"), "eval", None),
+        (classes_in("train", "dev"), "dev", None),
+        (classes_in("train", "aug_train"), None, "aug_train"),
+        (classes_in("train", "test", "val"), "test", "val"),
+        ([*classes_in("train", "valid"), "test/0.png"], "valid", "test"),
+        ([*classes_in("train", "valid"), "test/unknown/0.png"], "valid", "test"),
+    ],
+)
+def test_splits_are_used_or_named(paths, test, unused, tmp_path):
+    lay_out(tmp_path, *paths)
+    loaded = data.load(tmp_path)
+    own = {bytes(x) for path, x in zip(paths, X, strict=False) if path.startswith(test or "train")}
+    assert (loaded.class_names, loaded.is_held_out) == (["a", "b"], not test)
+    assert {*map(bytes, drain(loaded.test)[0])} <= own
+    assert loaded.notes[1:] == [f"Folders not used: ['{unused}']."] * bool(unused)
 
-    def _info(self):
-        x, y = tfds.features.Image(shape=(None, None, 1)), tfds.features.ClassLabel(num_classes=10)
-        features = tfds.features.FeaturesDict({"x": x, "y": y})
-        return tfds.core.DatasetInfo(builder=self, features=features, supervised_keys=("x", "y"))
 
-    def _split_generators(self, _):
-        parts = {"train": FEW[0], "validation": FEW[1], "test": (X[:5], [-1] * 5)}
-        return {name: self._generate_examples(*part) for name, part in parts.items()}
-
-    def _generate_examples(self, pixels, labels):
-        return enumerate({"x": x, "y": int(y)} for x, y in zip(pixels, labels, strict=True))
+@pytest.mark.parametrize(
+    "paths",
+    [["train/cat.0.png", "train/dog.0.png", "test1/1.png"], classes_in("learn", "holdout")],
+)
+def test_splits_never_become_classes(paths, tmp_path):
+    lay_out(tmp_path, *paths)
+    with pytest.raises(ValueError, match="classes or splits"):
+        data.load(tmp_path)
 
 
-@pytest.mark.parametrize("streams", [False, True])
-def test_prepared_data_loads_with_no_network(streams, offline, monkeypatch):  # datasets 11212
-    config = tfds.download.DownloadConfig(try_download_gcs=False)
-    FewDigits().download_and_prepare(download_config=config)
-    monkeypatch.setattr(splits, "MAX_CACHED_BYTES", 0 if streams else 2**20)
-    loaded = data.load("few_digits")
-    x, y = drain(loaded.test)
-    assert as_set(x, y) == as_set(*FEW[1])
-    assert y.tolist() == loaded.test.labels.tolist()
-    first, again, second = (drain(loaded.train, (0, epoch))[1].tolist() for epoch in (0, 0, 1))
-    assert first == again != second
+@pytest.mark.parametrize(("mode", "channels"), [("rgb", 3), ("grayscale", 1), ("rgba", 4)])
+def test_pixels_are_those_of_keras_s_reader(mode, channels, tmp_path):
+    pytest.importorskip("tensorflow")
+    noise = np.random.default_rng(0).integers(256, size=(20, 13, 4), dtype="uint8")
+    (tmp_path / "a").mkdir()
+    turned(Image.fromarray(noise), tmp_path / "a" / "0.png")
+    ((expected,),) = keras.utils.image_dataset_from_directory(
+        tmp_path, None, color_mode=mode, image_size=(7, 29), verbose=False
+    )
+    pixels = images.read(tmp_path / "a" / "0.png", channels == 4).pixels
+    np.testing.assert_allclose(images.fit(pixels, (7, 29, channels), False), expected, atol=1.6)
+
+
+@pytest.mark.parametrize(
+    ("convert", "message"),
+    [
+        (lambda x: np.uint16(x) * 16, "12 bits or fewer"),
+        (np.uint16, "12 bits or fewer"),
+        (lambda x: np.dstack([0 * x, x]), "Transparency is dropped"),
+    ],
+)
+def test_images_that_reading_would_wipe_out(convert, message, tmp_path):
+    for i, pixels in enumerate(X[:10, ..., 0]):
+        (tmp_path / "ab"[i % 2]).mkdir(exist_ok=True)
+        Image.fromarray(convert(pixels)).save(tmp_path / "ab"[i % 2] / f"{i}.png")
+    with pytest.raises(ValueError, match=message):
+        data.load(tmp_path)
+
+
+def test_a_phone_s_photos(tmp_path, monkeypatch):
+    lay_out(tmp_path, *classes_in("."))
+    turned(Image.new("L", (30, 20), 50), tmp_path / "a" / "turned.jpg")
+    Image.new("L", (16320, 12240), 99).save(tmp_path / "b" / "200 megapixels.jpg")
+    limit, loaded = Image.MAX_IMAGE_PIXELS, data.load(tmp_path)
+    assert {50, 99} <= {x.mean() for part in (loaded.train, loaded.test) for x in drain(part)[0]}
+    assert loaded.notes == ["Images whose EXIF rotation is ignored, as in Keras: 1."]
+    assert limit == Image.MAX_IMAGE_PIXELS
+    monkeypatch.setattr(images, "MAX_PIXELS", 10**8)
+    with pytest.raises(ValueError, match=r"megapixels\.jpg.*limit"):
+        data.load(tmp_path)

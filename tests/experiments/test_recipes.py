@@ -4,8 +4,8 @@ import pytest
 
 import keras_ordinal as ko
 from keras_ordinal.experiments import recipes
-from keras_ordinal.experiments.catalog import CATALOG
-from keras_ordinal.experiments.studies import STUDIES
+from keras_ordinal.experiments.papers.studies import STUDIES
+from keras_ordinal.experiments.recipes import CATALOG
 from tests.helpers import assert_close, normal
 
 

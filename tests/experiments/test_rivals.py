@@ -1,11 +1,10 @@
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 
 from keras_ordinal.experiments.rivals import RIVALS
 from tests.experiments.helpers import compare
-from tests.helpers import assert_close, normal
+from tests.helpers import assert_close, normal, to_numpy
 
 
 def blend(cells, a):
@@ -24,7 +23,7 @@ FORMULAS = {
 
 
 @pytest.mark.parametrize("name", RIVALS)
-def test_values_and_finite_gradients_with_borders_and_globally(name):
+def test_values_with_borders_and_globally(name):
     x, formula = normal(1, 3, 5, 1), FORMULAS[name]
     x[0, 2, 4] = 0
     windows = [[formula(x[0, i : i + 2, j : j + 2]) for j in (0, 2, 4)] for i in (0, 2)]
@@ -34,11 +33,32 @@ def test_values_and_finite_gradients_with_borders_and_globally(name):
     ]:
         layer.build(x.shape)
         layer.set_weights([np.full(weight.shape, 0.7) for weight in layer.weights])
-        given = tf.Variable(x)
-        with tf.GradientTape() as tape:
-            y = layer(given)
-        assert_close(y.numpy().squeeze(), np.array(expected))
-        assert all(np.isfinite(g).all() for g in tape.gradient(y, [given, *layer.weights]))
+        assert_close(keras.ops.squeeze(layer(x)), np.array(expected))
+
+
+@pytest.mark.parametrize("name", RIVALS)
+def test_a_mask_hides_cells(name):
+    x, layer = normal(3, 5, 1), RIVALS[name]()
+    mask = np.arange(5) < np.array([[5], [2], [0]])
+    layer.build(x.shape)
+    layer.set_weights([np.full(weight.shape, 0.7) for weight in layer.weights])
+    y = to_numpy(layer(np.where(mask[..., None], x, 1e9), mask=mask))
+    assert_close(y[:2, 0], [FORMULAS[name](x[0]), FORMULAS[name](x[1, :2])])
+    assert np.isfinite(y).all()
+
+
+@pytest.mark.slow
+def test_gradients_are_finite_at_borders_zeros_and_masks():
+    x = keras.Input((5, 1))
+    cells = keras.layers.Dense(2, "relu")(keras.layers.Masking()(x))
+    outputs = [kind()(cells) for kind in RIVALS.values()]
+    outputs += [kind((2,), (2,), "same")(cells)[:, -1] for kind in RIVALS.values()]
+    model = keras.Model(x, keras.layers.add(outputs))
+    model.compile("sgd", "mse")
+    model.train_on_batch(
+        normal(3, 5, 1) * (np.arange(5) < [[5], [2], [0]])[..., None], normal(3, 2)
+    )
+    assert all(np.isfinite(weight).all() for weight in model.get_weights())
 
 
 def test_stochastic_pooling_draws_in_proportion():

@@ -2,36 +2,40 @@
 
 import difflib
 import functools
+import itertools
+import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import requests
-import tensorflow as tf
 import tensorflow_datasets as tfds
 
 from keras_ordinal.experiments.data import images, splits
-from keras_ordinal.experiments.data.splits import Batch, Data, InMemory, Split, Wanted
+from keras_ordinal.experiments.data.splits import Batch, Data, Key, Split, Wanted
 
 _CONNECT_SECONDS = 5
 _SHUFFLE_BUFFER = 2000
 
 
 class _Streamed(Split):
-    dtype = "uint8"
+    def __init__(self, builder: Any, split: str, labels: np.ndarray, fit: Any) -> None:
+        self._dataset, self._fit = _read(builder, split), fit
+        self.count, self.labels = len(labels), labels
+        self.fingerprint = splits.digest(builder.info.full_name.encode(), labels)
+        self.shapes = splits.shapes_of(next(iter(self.batches(1))))
 
-    def __init__(self, dataset: tf.data.Dataset, labels: np.ndarray, fingerprint: str) -> None:
-        self.dataset, self.labels, self.fingerprint = dataset, labels, fingerprint
-        self.shape = tuple(dataset.element_spec[0].shape)
-
-    def batches(self, size: int, key: tuple[int, int] | None = None) -> Iterable[Batch]:
-        dataset = self.dataset
+    def batches(self, size: int, key: Key = None) -> Iterable[Batch]:
+        dataset = self._dataset
         if key:
             # The records lie shuffled on disk already, so a small buffer does.
             seed = np.random.RandomState(key).randint(1, 2**31)
             dataset = dataset.shuffle(_SHUFFLE_BUFFER, seed, reshuffle_each_iteration=False)
-        return dataset.batch(size).prefetch(2)
+        samples = dataset.prefetch(2 * size).as_numpy_iterator()
+        for chosen in itertools.batched(samples, size):
+            x, y = zip(*chosen, strict=True)
+            yield np.stack([*map(self._fit, x)]), np.array(y, "int32")
 
 
 def from_tensorflow_datasets(name: str, wanted: Wanted) -> Data:
@@ -44,13 +48,22 @@ def from_tensorflow_datasets(name: str, wanted: Wanted) -> Data:
     labelled = (s for s in ("test", "validation") if s in parts and labels(s).min() >= 0)
     test = next(labelled, None)
     names = ("train", test) if test else ("train[:80%]", "train[80%:]")
-    shape = builder.info.features[builder.info.supervised_keys[0]].shape
+    image, label = (builder.info.features[key] for key in builder.info.supervised_keys)
+    shape = image.shape
     if None in shape or wanted.image_size:
         first = _read(builder, "train").take(100)
         shape = images.choose_shape(wanted, [tuple(x.shape) for x, _ in first])
-    train_split, test_split = (_split(builder, split, labels(split), shape) for split in names)
-    notes = ("The test set is the split 'validation'.",) * (test == "validation")
-    return Data(name, train_split, test_split, is_held_out=not test, notes=notes)
+    fit = functools.partial(images.fit, shape=shape, channels_first=wanted.is_channels_first)
+
+    def load(split: str) -> Split:
+        streamed = _Streamed(builder, split, labels(split), fit)
+        if streamed.count * math.prod(shape) > splits.MAX_CACHED_BYTES:
+            return streamed
+        x = np.concatenate([x for x, _ in streamed.batches(256)])
+        return splits.in_memory((x, labels(split)), streamed.fingerprint)
+
+    notes = [f"Training on the split '{names[0]}', testing on '{names[1]}'."]
+    return Data(name, load(names[0]), load(names[1]), not test, label.names, notes)
 
 
 def _prepare(name: str) -> Any:
@@ -72,8 +85,8 @@ def _prepare(name: str) -> Any:
         raise ValueError(f"'{name}' must hold 8-bit images, each with a class label.")
     try:
         builder.download_and_prepare()
-    except (AssertionError, OSError, tfds.download.DownloadError) as error:
-        raise ConnectionError(f"Can't download '{name}': {error}") from error
+    except Exception as error:  # Those of checksums, archives and imports share no other base.
+        raise OSError(f"Can't prepare '{name}': {type(error).__name__}: {error}") from error
     return builder
 
 
@@ -89,7 +102,7 @@ def _require_host(name: str, urls: list[str], folder: Path) -> None:
         ) from error
 
 
-def _read(builder: Any, split: str, **options: Any) -> tf.data.Dataset:
+def _read(builder: Any, split: str, **options: Any) -> Any:
     config = tfds.ReadConfig(try_autocache=False)
     return builder.as_dataset(split, as_supervised=True, read_config=config, **options)
 
@@ -98,14 +111,3 @@ def _labels(builder: Any, split: str) -> np.ndarray:
     undecoded = {builder.info.supervised_keys[0]: tfds.decode.SkipDecoding()}
     labels = _read(builder, split, decoders=undecoded).map(lambda _, y: y).batch(4096)
     return np.concatenate(list(labels)).astype("int32")
-
-
-def _split(builder: Any, split: str, labels: np.ndarray, shape: tuple[int, int, int]) -> Split:
-    def prepare(x: tf.Tensor, y: tf.Tensor) -> Batch:
-        return x if x.shape == shape else images.fit(x, shape), tf.cast(y, "int32")
-
-    dataset = _read(builder, split).map(prepare, tf.data.AUTOTUNE)
-    fingerprint = splits.digest(builder.info.full_name.encode(), labels)
-    if not splits.fits_memory(len(labels), shape):
-        return _Streamed(dataset, labels, fingerprint)
-    return InMemory(np.concatenate([x for x, _ in dataset.batch(1024)]), labels, fingerprint)

@@ -1,72 +1,99 @@
-"""A training or test set, which gives its batches in a seeded order."""
+"""A training or test set, which gives NumPy batches in a seeded order."""
 
 import abc
 import hashlib
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import keras
 import numpy as np
 
-from keras_ordinal._types import Shape, Tensor
+from keras_ordinal._types import Shape
 
-# Image folders and tensorflow-datasets stream from disk when they would take more than this.
+# More than this stays on the disk.
 MAX_CACHED_BYTES = 2**30
 MAX_CLASSES = 100_000
 TEST_SHARE = 0.2
-SCORING_BATCH_SIZE = 128
+CHANNEL_COUNTS = (1, 3, 4)
 
-Batch = tuple[Tensor, Tensor]
-Scorer = Callable[[Tensor, Tensor], Tensor]
+type Batch = tuple[Any, ...]  # (x, y) or (x, y, sample weights), each an array or a nest of them
+type Key = tuple[int, int] | None  # decides an order; None keeps the stored one
 
 
 class Split(abc.ABC):
-    """Inputs with class indices.
+    """Samples with their targets.
 
     Attributes:
-        labels: Every sample's class, in the order of `score`'s results.
-        shape, dtype: Those of one input.
+        shapes: One sample's shape in each array of a batch, with None where it varies.
+        labels: Each sample's class, if the targets could be classes.
         fingerprint: Tells these samples from others, on any machine.
         is_repeatable: Whether the same `key` is sure to give the same batches again.
-        batch_size: Its own, if it can give no other.
+        is_random: Whether the samples themselves differ on each pass.
+        batch_size: Its own, if it came in batches.
     """
 
-    labels: np.ndarray
-    shape: Shape
-    dtype: str
+    count: int
+    shapes: list[Shape]
+    labels: np.ndarray | None
     fingerprint: str
     is_repeatable = True
+    is_random = False
     batch_size: int | None = None
 
-    def __len__(self) -> int:
-        return len(self.labels)
-
     @abc.abstractmethod
-    def batches(self, size: int, key: tuple[int, int] | None = None) -> Iterable[Batch]:
-        """Yield each sample once, shuffled if there is a `key`."""
+    def batches(self, size: int, key: Key = None) -> Iterable[Batch]:
+        """Yield each sample once."""
 
     def count_batches(self, size: int) -> int:
-        return -(-len(self) // size)
+        return -(-self.count // size)
 
-    def score(self, scorer: Scorer) -> np.ndarray:
-        """Return the rows that `scorer` gives for each batch, in the order of `labels`."""
-        return np.concatenate([scorer(x, y) for x, y in self.batches(SCORING_BATCH_SIZE)])
+    def first(self, size: int) -> Batch:
+        return next(iter(self.batches(size, (0, 0))))
 
-    def _index_batches(self, size: int, key: tuple[int, int] | None) -> list[np.ndarray]:
+
+class Indexed(Split):
+    """Samples that `read` fetches by their indices. A batch holds one of the `kinds` only."""
+
+    def __init__(
+        self,
+        read: Callable[[np.ndarray], Batch],
+        count: int,
+        labels: np.ndarray | None,
+        fingerprint: str,
+        kinds: np.ndarray | None = None,
+    ) -> None:
+        if not count:
+            raise ValueError("There are too few different samples to hold out a test set.")
+        self.read, self.count, self.labels, self.fingerprint = read, count, labels, fingerprint
+        self.kinds = np.zeros(count, int) if kinds is None else kinds
+        firsts = np.unique(self.kinds, return_index=True)[1]
+        self.shapes = merge_shapes(shapes_of(read(index[None])) for index in firsts)
+
+    def batches(self, size: int, key: Key = None) -> Iterable[Batch]:
+        return map(self.read, self._index_batches(size, key))
+
+    def count_batches(self, size: int) -> int:
+        return len(self._index_batches(size, None))
+
+    def _index_batches(self, size: int, key: Key) -> list[np.ndarray]:
         # Unlike the newer generators, this one draws the same in every NumPy release.
-        order = np.random.RandomState(key).permutation(len(self)) if key else np.arange(len(self))
-        return np.split(order, range(size, len(self), size))
+        rng = np.random.RandomState(key)
+        order = rng.permutation(self.count) if key else np.arange(self.count)
+        groups = [order[self.kinds[order] == kind] for kind in np.unique(self.kinds)]
+        chosen = [group[i : i + size] for group in groups for i in range(0, len(group), size)]
+        if key and len(groups) > 1:
+            rng.shuffle(chosen)
+        return chosen
 
 
-class InMemory(Split):
-    def __init__(self, x: np.ndarray, labels: np.ndarray, fingerprint: str | None = None) -> None:
-        self.x, self.labels, self.shape, self.dtype = x, labels, x.shape[1:], x.dtype.name
-        self.fingerprint = fingerprint or digest(np.ascontiguousarray(x), labels)
-
-    def batches(self, size: int, key: tuple[int, int] | None = None) -> Iterable[Batch]:
-        for chosen in self._index_batches(size, key):
-            yield self.x[chosen], self.labels[chosen]
+def in_memory(arrays: Batch, fingerprint: str | None = None) -> Indexed:
+    x, y, *weights = arrays
+    labels = class_indices(y)
+    known = keras.tree.flatten([x, y if labels is None else labels, weights])
+    return Indexed(
+        lambda chosen: take(arrays, chosen), len(known[0]), labels, fingerprint or digest(*known)
+    )
 
 
 @dataclass(frozen=True)
@@ -74,81 +101,101 @@ class Data:
     """A training and a test set.
 
     Attributes:
-        is_pixels: Whether the inputs run from 0 to 255, so that a model may want them scaled.
         is_held_out: Whether the test set was drawn here, rather than given.
-        is_one_hot: Whether the labels came one-hot.
-        class_names: Where the indices were made from names, those names in order.
-        notes: What the report should say about the data.
+        class_names: Where the labels were made from names, those names in order.
+        notes: What was understood, and what was left unused.
     """
 
     name: str
     train: Split
     test: Split
-    is_pixels: bool = True
     is_held_out: bool = False
-    is_one_hot: bool = False
-    class_names: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        train, test = ((s.shape, s.dtype == "uint8") for s in (self.train, self.test))
-        if train != test:
-            raise ValueError(
-                "Training and test samples must have one shape, and be both uint8 or neither. "
-                f"Received: {train[0]} {self.train.dtype} and {test[0]} {self.test.dtype}"
-            )
-        if not len(self.train) or not len(self.test) or np.ptp(self.train.labels) == 0:
-            raise ValueError(
-                f"'{self.name}' needs test samples, and training samples of two classes or more. "
-                f"It has {len(self.test)}, and {len(self.train)} of {len({*self.train.labels})}."
-            )
+    class_names: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
     @property
-    def classes(self) -> int:
-        return int(max(self.train.labels.max(), self.test.labels.max())) + 1
+    def shape(self) -> Shape:
+        """That of one sample's first input."""
+        return merge_shapes([self.train.shapes[:1], self.test.shapes[:1]])[0]
+
+    @property
+    def labels(self) -> np.ndarray | None:
+        if self.train.labels is None or self.test.labels is None:
+            return None
+        return np.concatenate([self.train.labels, self.test.labels])
+
+    @property
+    def classes(self) -> int | None:
+        labels = self.labels
+        return None if labels is None else len(self.class_names) or int(labels.max()) + 1
 
 
 @dataclass(frozen=True)
 class Wanted:
     """What the model asks of its inputs. Where it is silent, the data decides."""
 
-    shape: Shape | None = None
-    image_size: tuple[int, int] | None = None
+    shapes: Sequence[Shape] = ()
+    image_size: tuple[int, ...] | None = None
+
+    @property
+    def shape(self) -> Shape | None:
+        return self.shapes[0] if len(self.shapes) == 1 else None
+
+    @property
+    def is_channels_first(self) -> bool:
+        return is_channels_first(self.shape or (None,))
 
 
-def as_indices(y: Any, name: str) -> np.ndarray:
-    """Return class indices, from indices, a column of them, or one-hot rows."""
-    given = y = np.asarray(y)
-    if y.dtype.kind in "biuf" and y.ndim == 2:
-        if y.shape[1] == 1:
-            y = y[:, 0]
-        elif np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
-            y = y.argmax(axis=1)
-    is_numeric = y.dtype.kind in "biuf" and y.ndim == 1
-    if not is_numeric or not ((y >= 0) & (y < np.float64(MAX_CLASSES)) & (y % 1 == 0)).all():
-        raise ValueError(
-            f"{name} must hold one class index (0, 1, ...) or one-hot row a sample. Received: "
-            f"shape {given.shape}, dtype {given.dtype}, values like {given.ravel()[:3].tolist()}"
-        )
-    return y.astype("int32")
+def is_channels_first(shape: Shape) -> bool:
+    first, last = shape[0] in CHANNEL_COUNTS, shape[-1] in CHANNEL_COUNTS
+    return first if first != last else keras.config.image_data_format() == "channels_first"
 
 
-def draw_test_set(labels: np.ndarray, contents: list[bytes]) -> np.ndarray:
+def take(batch: Batch, chosen: Any) -> Batch:
+    return keras.tree.map_structure(lambda array: array[chosen], batch)
+
+
+def count_samples(batch: Batch) -> int:
+    return len(keras.tree.flatten(batch)[0])
+
+
+def shapes_of(batch: Batch) -> list[Shape]:
+    return [array.shape[1:] for array in keras.tree.flatten(batch)]
+
+
+def merge_shapes(seen: Iterable[list[Shape]]) -> list[Shape]:
+    """Keep each size on which all batches agree."""
+    return [
+        tuple(sizes[0] if len({*sizes}) == 1 else None for sizes in zip(*shapes, strict=True))
+        for shapes in zip(*seen, strict=True)
+    ]
+
+
+def class_indices(y: Any) -> np.ndarray | None:
+    """Return the classes if `y` is indices, a column of them, or one-hot rows."""
+    y, *others = keras.tree.flatten(y)
+    if others or y.dtype.kind not in "biuf" or y.ndim > 2:
+        return None
+    if y.ndim == 2 and y.shape[1] > 1:
+        is_one_hot = ((y == 0) | (y == 1)).all() and (y.sum(axis=1) == 1).all()
+        return y.argmax(axis=1).astype("int32") if is_one_hot else None
+    are_indices = ((y >= 0) & (y < np.float64(MAX_CLASSES)) & (y % 1 == 0)).all()
+    return y.ravel().astype("int32") if are_indices else None
+
+
+def draw_test_set(labels: np.ndarray | None, contents: Sequence[str]) -> np.ndarray:
     """Return which samples to hold out: a fifth of each class, chosen by their hashed contents.
 
     Copies of one sample stay on one side, and neither names nor order matter.
     """
     distinct, first, inverse = np.unique(contents, return_index=True, return_inverse=True)
+    if labels is None or len(np.unique(labels)) > TEST_SHARE * len(labels):
+        labels = np.zeros(len(contents), int)  # Such small classes have no fifth.
     is_test = np.zeros(len(distinct), bool)
     for label in np.unique(labels):
         members = np.flatnonzero(labels[first] == label)
         is_test[members[: int(np.ceil(TEST_SHARE * (len(members) - 1)))]] = True
     return is_test[inverse]
-
-
-def fits_memory(count: int, shape: Sequence[int]) -> bool:
-    """Whether this many 8-bit images are few enough to keep, rather than to stream."""
-    return count * math.prod(shape) <= MAX_CACHED_BYTES
 
 
 def note_overlap(train: Any, test: Any) -> list[str]:
@@ -157,8 +204,16 @@ def note_overlap(train: Any, test: Any) -> list[str]:
     return [f"{shared} of the {len(test)} test samples are in the training set too."] * bool(shared)
 
 
-def digest(*buffers: Any) -> str:
+def hash_samples(arrays: Any) -> list[str]:
+    flat = keras.tree.flatten(arrays)
+    return [digest(*(array[i : i + 1] for array in flat)) for i in range(len(flat[0]))]
+
+
+def digest(*parts: bytes | np.ndarray) -> str:
     hasher = hashlib.sha256()
-    for buffer in buffers:
-        hasher.update(buffer)
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            is_text = part.dtype.kind == "O"
+            part = repr(part.tolist()).encode() if is_text else part.ravel().view("uint8")
+        hasher.update(part)
     return hasher.hexdigest()[:16]

@@ -1,17 +1,24 @@
 """How often max poolings along the way find a larger output than one pooling at the top."""
 
 import itertools
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
-from keras_ordinal import _arguments
+from keras_ordinal import _arguments, plots
 from keras_ordinal._types import Tensor
+from keras_ordinal.experiments.data import Data, preprocessing
+from keras_ordinal.experiments.papers import tables
+from keras_ordinal.experiments.results.statistics import half_width
+from keras_ordinal.experiments.results.store import write_json
 
 _CONVOLUTIONS = 10
 _VGG8_FILTERS = (64, 128, 256, 512, 512)
 _BATCH_SIZE = 32
+_TRIALS, _VGG8_TRIALS, _VGG8_IMAGES = 200, 5, 256
 
 
 def local_wins_on_noise(
@@ -74,20 +81,59 @@ def share_of_local_wins(
 ) -> list[float]:
     """Return the share of outputs that are larger with n local poolings, for n in `counts`."""
 
+    def pool(x: Tensor, side: int) -> Tensor:
+        return ops.max_pool(x, side, side, "valid", "channels_last")
+
     def run(x: Tensor, poolings: int) -> Tensor:
         for i, kernel in enumerate(filters):
-            x = tf.nn.conv2d(x, kernel, 1, "SAME")
+            x = ops.conv(x, kernel, 1, "same", "channels_last")
             if batch_norm:
-                x = tf.nn.batch_normalization(x, *tf.nn.moments(x, [0, 1, 2]), None, None, 1e-5)
-            x = tf.nn.relu(x)
-            x = tf.nn.max_pool2d(x, 2, 2, "VALID") if i < poolings else x
+                x = ops.batch_normalization(x, *ops.moments(x, [0, 1, 2]), axis=-1, epsilon=1e-5)
+            x = ops.relu(x)
+            x = pool(x, 2) if i < poolings else x
         return x
 
     top = run(x, 0)
-    return [float(np.mean(run(x, n) > tf.nn.max_pool2d(top, 2**n, 2**n, "VALID"))) for n in counts]
+    return [float(ops.convert_to_numpy(run(x, n) > pool(top, 2**n)).mean()) for n in counts]
 
 
 def _filters(rng: np.random.Generator, channels: Sequence[int]) -> list[Tensor]:
     # With no biases, a filter's scale multiplies both outputs alike and changes no comparison.
     shapes = [(3, 3, a, b) for a, b in itertools.pairwise(channels)]
-    return [tf.constant(rng.standard_normal(shape, "float32")) for shape in shapes]
+    return [ops.convert_to_tensor(rng.standard_normal(shape, "float32")) for shape in shapes]
+
+
+def reproduce(
+    out: Path, cifar10: Data, trials: int | None, announce: Callable[[float], None]
+) -> str:
+    trials = trials or _TRIALS
+    vgg8_trials, name = min(trials, _VGG8_TRIALS), f"pooling-order-{trials}trials"
+    x, _ = cifar10.train.first(_VGG8_IMAGES)
+    images = preprocessing.scale(x, "signed")
+    noise_seconds = _seconds(lambda: local_wins_on_noise(trials=1))
+    image_seconds = _seconds(lambda: local_wins_in_vgg8(images[:8], trials=1)) / 8
+    announce(trials * noise_seconds + 2 * vgg8_trials * len(images) * image_seconds)
+    noise = local_wins_on_noise(trials=trials)
+    shares = {f"1024x1024 noise, n = {n}": values for n, values in noise.items()}
+    for words, batch_norm in [("with", True), ("without", False)]:
+        case = f"VGG8 {words} batch norm, {len(images)} CIFAR-10 images"
+        shares[case] = local_wins_in_vgg8(images, vgg8_trials, batch_norm=batch_norm)
+    write_json(out / f"{name}.json", {case: v.round(7).tolist() for case, v in shares.items()})
+    plots.local_wins(noise).savefig(out / f"{name}.png", dpi=110)
+    return table(shares)
+
+
+def table(shares: dict[str, np.ndarray]) -> str:
+    papers = ["", "below 0.1", *["falls fast"] * (len(shares) - 4), *["of the order of 0.001"] * 2]
+    rows = []
+    for (case, values), paper in zip(shares.items(), papers, strict=True):
+        spread = f" ± {half_width(values):.2g}" if len(values) > 1 else ""
+        rows.append([case, len(values), f"{np.mean(values):.2g}{spread}", paper])
+    return tables.markdown(["input", "trials", "P(local > top)", "**the paper's**"], rows)
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    work()
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start

@@ -1,7 +1,7 @@
 """The outcome of a paired experiment: its statistics and its files."""
 
+import json
 import os
-import statistics
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,12 +11,14 @@ import keras
 import numpy as np
 
 from keras_ordinal import plots, templates
-from keras_ordinal.experiments import report, store
+from keras_ordinal.experiments.results import report, store
+from keras_ordinal.experiments.results.run import ERRORS, Metric, Run
+from keras_ordinal.experiments.results.statistics import Difference
 from keras_ordinal.experiments.rivals import RIVALS
-from keras_ordinal.experiments.runs import METRICS, Run
-from keras_ordinal.experiments.verdict import Difference
+from keras_ordinal.plots.runs import CURVES
 
-ARMS = ("untouched", "classic", *RIVALS, "ordinal")
+ARMS = ("classic", *RIVALS, "ordinal")
+_LEFT_OUT = "Left out for lack of some seeds"
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,7 +26,7 @@ class Comparison:
     """What `compare` found. Print it for the report.
 
     Attributes:
-        settings: What all runs have in common: the model, the data and the recipe.
+        settings: What all runs have in common: the model, the data, the recipe and the backend.
         runs: One `Run` a seed for the arms "classic", "ordinal", "max" and the rivals that ran.
         metric: What the verdict is about.
         untouched: For a trained model, its score before any fine-tuning.
@@ -40,26 +42,32 @@ class Comparison:
     model: keras.Model | None = None
 
     @classmethod
-    def gather(cls, settings: dict[str, Any], runs: store.Runs, **more: Any) -> "Comparison":
+    def gather(
+        cls, settings: dict[str, Any], runs: store.Runs, notes: Sequence[str] = (), **more: Any
+    ) -> "Comparison":
         """Take the seeds that the classic and ordinal arms finished, and the arms that have all."""
-        seeds = sorted(set.intersection(*({*runs[a]} for a in ("classic", "ordinal") if a in runs)))
-        arms = [arm for arm in ARMS[1:] if runs.get(arm, {}).keys() >= {*seeds}]
+        seeds = sorted(runs["classic"].keys() & runs["ordinal"].keys())
+        arms = [arm for arm in ARMS if runs.get(arm, {}).keys() >= {*seeds}]
         paired = {arm: [runs[arm][seed] for seed in seeds] for arm in arms}
-        if short := [arm for arm in ARMS[1:] if arm in runs and arm not in arms]:
-            note = f"Left out for lack of some seeds: {', '.join(short)}. Run seeds {seeds} to add."
-            more["notes"] = [*more.get("notes", ()), note]
-        return cls(settings, paired, untouched=runs.get("untouched", {}).get(0), **more)
+        notes = [note for note in notes if not note.startswith(_LEFT_OUT)]
+        if short := [arm for arm in ARMS if arm in runs and arm not in arms]:
+            notes.append(f"{_LEFT_OUT}: {', '.join(short)}. Run seeds {seeds} to add.")
+        return cls(
+            settings, paired, untouched=runs.get("untouched", {}).get(0), notes=notes, **more
+        )
 
     @classmethod
-    def load(cls, folder: str | os.PathLike, metric: str = "error") -> "Comparison":
+    def load(cls, folder: str | os.PathLike, metric: str | None = None) -> "Comparison":
         """Read the finished runs of a study's folder. This needs neither its model nor its data."""
-        study = store.Store.open(folder)
+        study, path = store.Store.open(folder), Path(folder, "summary.json")
         runs = study.read()
         if not runs.get("classic", {}).keys() & runs.get("ordinal", {}).keys():
             raise ValueError(
                 f"{folder} holds no seed whose classic and ordinal runs have finished."
             )
-        return cls.gather(study.settings, runs, metric=metric)
+        last = json.loads(path.read_bytes()) if path.exists() else {}
+        metric = metric or last.get("metric") or next(iter(runs["classic"].values())).metrics[0]
+        return cls.gather(study.settings, runs, last.get("notes", ()), metric=metric)
 
     @property
     def histories(self) -> dict[str, list[dict[str, list[float]]]]:
@@ -79,20 +87,23 @@ class Comparison:
 
     def difference(self, arm: str = "classic") -> Difference:
         """Return the ordinal arm's metric minus `arm`'s, which may also be "untouched"."""
-        ours, theirs = (
-            np.array([METRICS[self.metric](run) for run in self._all_runs()[name]])
-            for name in ("ordinal", arm)
-        )
-        return Difference.of(ours - theirs)
+        metric, runs = self._metric(self.metric), self._all_runs()
+        ours, theirs = ([*map(metric.values, runs[name])] for name in ("ordinal", arm))
+        if len({*map(len, ours + theirs)}) > 1:
+            raise ValueError(f"Runs of two format versions can't be paired on '{metric.name}'.")
+        step = metric.step(runs[arm][0], self.settings["data"]["test_samples"])
+        return Difference.of(np.subtract(ours, theirs), step, metric.is_higher_better)
 
     def summary(self) -> dict[str, Any]:
         """Return the contents of `summary.json`."""
+        metric = self._metric(self.metric)
+        is_classifier = self.runs["ordinal"][0].ranks is not None
+        shown = [self._metric("error"), metric] if is_classifier else [metric]
         arms = {
             arm: {
-                "test_error": [run.test_error for run in runs],
-                f"test_{self.metric}": [float(METRICS[self.metric](run).mean()) for run in runs],
+                **{f"test_{m.name}": [float(m.values(run).mean()) for run in runs] for m in shown},
                 "parameters": runs[0].parameters,
-                "step_seconds": statistics.median(run.step_seconds for run in runs),
+                "step_seconds": float(np.median([run.step_seconds for run in runs])),
                 "history": [run.history for run in runs],
             }
             for arm, runs in self._all_runs().items()
@@ -124,15 +135,37 @@ class Comparison:
                 if run.seed not in stored.get(arm, ()):
                     study.write(arm, run)
         store.write_json(Path(folder, "summary.json"), self.summary())
+        name = self._metric(self.metric).name
+        curves = CURVES | ({} if name in ("loss", *ERRORS) else {f"val_{name}": f"test {name}"})
+        curves = {k: title for k, title in curves.items() if k in self.runs["ordinal"][0].history}
         figures = plots.kernel_figures(self.kernels) | {
-            "learning_curves": plots.learning_curves(self.histories),
-            "paired_scatter": plots.paired_scatter(self.histories),
+            "learning_curves": plots.learning_curves(self.histories, curves),
+            "paired_scatter": plots.paired_scatter(self.histories, metrics=curves),
         }
         for name, figure in figures.items():
-            figure.savefig(Path(folder, f"{name}.png"), dpi=110)
+            with store.atomically(Path(folder, f"{name}.png")) as path:
+                figure.savefig(path, dpi=110)
 
     def __repr__(self) -> str:
-        return report.describe(self)
+        summary, metric = self.summary(), self._metric(self.metric)
+        others = [arm for arm in self.runs if arm != "ordinal"] + ["untouched"] * bool(
+            self.untouched
+        )
+        sections = [
+            report.heading(self.settings, len(summary["seeds"])),
+            report.arm_table({self.label(a): own for a, own in summary["arms"].items()}, metric),
+            report.verdicts({self.label(arm): self.difference(arm) for arm in others}, metric),
+            report.kernel_lines(self.kernels, summary["moved"]),
+            [
+                *report.cautions(self.settings, self.untouched, max(summary["moved"].values())),
+                *self.notes,
+            ],
+        ]
+        return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+    def _metric(self, text: str) -> Metric:
+        first, *others = (run.metrics for runs in self._all_runs().values() for run in runs)
+        return Metric.named(text, [name for name in first if all(name in own for own in others)])
 
     def _all_runs(self) -> dict[str, list[Run]]:
         return ({"untouched": [self.untouched]} if self.untouched else {}) | self.runs

@@ -1,4 +1,4 @@
-"""A study's folder: its settings, and one file for each finished run."""
+"""A study's folder: its settings, one file a finished run, and the state of those under way."""
 
 import contextlib
 import functools
@@ -7,18 +7,21 @@ import os
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
-from keras_ordinal.experiments.runs import Run
+from keras_ordinal.experiments.paired import Progress
+from keras_ordinal.experiments.recipes import Recipe
+from keras_ordinal.experiments.results.run import Run
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _PLAIN = ("seed", "history", "parameters", "step_seconds", "moved")
-_ARRAYS = ("labels", "ranks", "losses")
+_CLASSES = ("labels", "ranks")
 
 Runs = dict[str, dict[int, Run]]  # by arm, then by seed
 
@@ -57,25 +60,63 @@ class Store:
         return runs
 
     def _parse_file(self, path: Path, _modified: int) -> tuple[str, Run]:
-        with _reading(path), np.load(path, allow_pickle=False) as file:
-            record = json.loads(file["record"].tobytes())
-            settings = _settings_in(record)
+        with self._opening(path) as (record, file):
+            fields = {key: record[key] for key in _PLAIN}
+            fields |= {key: file[key] for key in _CLASSES if key in file}
             kernels = {name: file[f"kernel_{i}"] for i, name in enumerate(record["moved"])}
-            fields = {key: record[key] for key in _PLAIN} | {key: file[key] for key in _ARRAYS}
-        self._require_own(settings, path)
-        return record["arm"], Run(kernels=kernels, **fields)
+            if record["format_version"] == 1:
+                scores = {"loss": file["losses"]}  # Its blocks are single samples.
+            else:
+                scores = dict(zip(record["metrics"], file["scores"], strict=True))
+            return record["arm"], Run(kernels=kernels, scores=scores, **fields)
 
     def write(self, arm: str, run: Run) -> None:
-        record = {"format_version": FORMAT_VERSION, "settings": self.settings, "arm": arm}
-        record |= {key: getattr(run, key) for key in _PLAIN} | {"keras": keras.version()}
-        arrays = {key: getattr(run, key) for key in _ARRAYS}
+        record = {key: getattr(run, key) for key in _PLAIN} | {"arm": arm, "metrics": [*run.scores]}
+        arrays = {key: getattr(run, key) for key in _CLASSES if run.ranks is not None}
         arrays |= {f"kernel_{i}": weights for i, weights in enumerate(run.kernels.values())}
-        arrays["record"] = np.frombuffer(json.dumps(record).encode(), "uint8")
+        arrays["scores"] = np.array([*run.scores.values()])
         with atomically(self.folder / "runs" / f"{arm}-seed{run.seed}.npz") as path:
-            np.savez_compressed(path, **arrays)
+            np.savez_compressed(path, record=self._encode(record), **arrays)
+
+    def read_progress(self, arms: Sequence[str], seed: int) -> Progress | None:
+        path = self.progress_path(arms, seed)
+        if not path.exists():
+            return None
+        with self._opening(path) as (record, file):
+            return {
+                arm: (history, [file[f"{arm}_{i}"] for i in range(count)])
+                for arm, (history, count) in record["arms"].items()
+            }
+
+    def write_progress(self, seed: int, progress: Progress) -> None:
+        record = {"arms": {arm: (history, len(own)) for arm, (history, own) in progress.items()}}
+        arrays: Any = {
+            f"{arm}_{i}": value for arm, (_, own) in progress.items() for i, value in enumerate(own)
+        }
+        with atomically(self.progress_path([*progress], seed)) as path:
+            np.savez(path, record=self._encode(record), **arrays)
+
+    def progress_path(self, arms: Sequence[str], seed: int) -> Path:
+        return self.folder / "unfinished" / f"{'+'.join(sorted(arms))}-seed{seed}.npz"
+
+    @property
+    def has_training(self) -> bool:
+        return any(self.folder.glob("unfinished/[!.]*.npz")) or bool({*self.read()} - {"untouched"})
 
     def model_path(self, seed: int) -> Path:
         return self.folder / f"ordinal-seed{seed}.keras"
+
+    def _encode(self, record: dict[str, Any]) -> np.ndarray:
+        stamp = {"format_version": FORMAT_VERSION, "settings": self.settings}
+        text = json.dumps(stamp | {"keras": keras.version()} | record)
+        return np.frombuffer(text.encode(), "uint8")
+
+    @contextlib.contextmanager
+    def _opening(self, path: Path) -> Iterator[tuple[dict[str, Any], Any]]:
+        with _reading(path), np.load(path, allow_pickle=False) as file:
+            record = json.loads(file["record"].tobytes())
+            self._require_own(_settings_in(record), path)
+            yield record, file
 
     def _require_own(self, settings: dict[str, Any], path: Path) -> None:
         ours, theirs = map(_decisive, (self.settings, settings))
@@ -109,8 +150,17 @@ def _decisive(settings: dict[str, Any]) -> dict[str, Any]:
     """Drop the names of files, which may differ between machines. Their contents are hashed."""
     model = settings["model"]
     is_hashed = isinstance(model["identity"], str)
-    nameless = {"data": settings["data"] | {"name": None}}
-    return settings | nameless | {"model": model["identity"] if is_hashed else model}
+    return settings | {
+        "model": model["identity"] if is_hashed else model,
+        "data": settings["data"] | {"name": None},
+        "recipe": asdict(Recipe.from_dict(settings["recipe"])),  # with defaults for newer fields
+        "loss": {"label_smoothing": 0.0} | settings["loss"],  # Newer Keras releases list it.
+        "backend": backend_of(settings),
+    }
+
+
+def backend_of(settings: dict[str, Any]) -> str:
+    return settings.get("backend", "tensorflow")  # Version 1 ran on no other.
 
 
 def _settings_in(record: dict[str, Any]) -> dict[str, Any]:

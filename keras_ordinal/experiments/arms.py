@@ -1,4 +1,4 @@
-"""The model under study: where each seed's classic and ordinal networks come from."""
+"""The model under study: where each seed's classic, ordinal and rival networks come from."""
 
 import abc
 import functools
@@ -6,28 +6,26 @@ import inspect
 import json
 import os
 import warnings
-from collections.abc import Mapping
+import zipfile
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
+from packaging.version import Version
 
 from keras_ordinal import _arguments
 from keras_ordinal._types import Shape
-from keras_ordinal.conversion import (
-    convert,
-    copy_model,
-    fresh_copy,
-    masked_poolings,
-    replace_poolings,
-)
+from keras_ordinal.conversion import convert, copy_model, fresh_copy, replace_poolings
 from keras_ordinal.conversion.replacement import is_classic_pooling
 from keras_ordinal.experiments import recipes, rivals
-from keras_ordinal.experiments.catalog import CATALOG, Builder
 from keras_ordinal.experiments.data import Data
 from keras_ordinal.experiments.data.splits import digest
-from keras_ordinal.experiments.model_files import load_model
+from keras_ordinal.experiments.recipes import CATALOG
 from keras_ordinal.traversal import ordinal_layers, walk
+
+# Earlier releases had known ways around `safe_mode`.
+OLDEST_SAFE_KERAS = Version("3.15")
 
 
 class Subject(abc.ABC):
@@ -35,40 +33,45 @@ class Subject(abc.ABC):
 
     name: str
     recipe: recipes.Recipe
-    input_shape: Shape | None  # what the data must fit; its sizes may be None
+    input_shapes: Sequence[Shape] = ()  # what the data must fit; their sizes may be None
     pooling: str | None = None
     trained: keras.Model | None = None  # the weights to fine-tune
     is_alike_under_all_seeds = True  # apart from the values of its variables
 
     @abc.abstractmethod
+    def original(self, data: Data) -> keras.Model:
+        """Return the model as its author made and compiled it."""
+
+    @abc.abstractmethod
     def classic(self, data: Data, seed: int) -> keras.Model: ...
 
-    @abc.abstractmethod
-    def loss(self, classic: keras.Model) -> Any: ...
-
-    @abc.abstractmethod
     def identity(self, data: Data) -> Any:
         """Return what tells this model from others, beside its name."""
+        return _fingerprint(self.original(data))
 
-    def arm(self, arm: str, data: Data, seed: int) -> keras.Model:
+    def arm(
+        self, arm: str, data: Data, seed: int, places: Sequence[int] | None = None, x: Any = None
+    ) -> keras.Model:
+        """`places` counts among the classic poolings, and `x` is a batch to check the arm on."""
         classic = self.classic(data, seed)
         if arm == "classic":
             return classic
+        found = poolings(classic)
+        chosen = found if places is None else [found[place] for place in places]
+        sizes = _sizes_to_fix(classic, data)
         if arm == "ordinal":
-            return convert(classic, input_shape=_sizes_to_fix(classic, data))
-        replace = functools.partial(rivals.stand_in, arm, masked_poolings(classic))
-        places = self._ordinal_places(classic, data)
-        return replace_poolings(classic, places, replace, _sizes_to_fix(classic, data)).model
-
-    def _ordinal_places(self, classic: keras.Model, data: Data) -> list[keras.Layer]:
-        return list(filter(is_classic_pooling, walk(classic)))
+            return convert(classic, chosen if found else None, sizes, sample=x)
+        # A rival stands only where an ordinal layer can.
+        names = {own.name for own in ordinal_layers(convert(classic, chosen, sizes, sample=x))}
+        chosen = [layer for layer in chosen if layer.name in names]
+        return replace_poolings(classic, chosen, functools.partial(rivals.stand_in, arm), sizes)[0]
 
 
 class Built(Subject):
     """A function that returns a new model."""
 
     def __init__(
-        self, builder: Builder, name: str, options: Mapping[str, Any], pooling: str | None
+        self, builder: Callable, name: str, options: Mapping[str, Any], pooling: str | None
     ) -> None:
         self.builder, self.name, self.options = builder, name, dict(options)
         function = getattr(builder, "func", builder)
@@ -81,51 +84,42 @@ class Built(Subject):
             self.pooling = pooling or (default if isinstance(default, str) else "average")
         elif pooling is not None:
             raise ValueError(f"Model '{name}' has no choice of pooling. Received: {pooling!r}")
-        if "input_shape" in self.parameters:
-            shape = self.parameters["input_shape"].default
-            self.input_shape = (None,) * len(shape) if isinstance(shape, tuple) else None
-        else:
-            # Any number of classes shows the input's shape.
-            probe = self._call(classes=2, ordinal=False, pooling=self.pooling)
-            self.input_shape = _input_shape(probe) if probe.built else None
+        if "input_shape" not in self.parameters:
+            probe = self._call(classes=2)  # Any number of classes shows the inputs' shapes.
+            self.input_shapes = _input_shapes(probe) if probe.built else ()
+        elif isinstance(shape := self.parameters["input_shape"].default, tuple):
+            self.input_shapes = [(None,) * len(shape)]
+
+    def original(self, data: Data, seed: int = 0, **changes: Any) -> keras.Model:
+        keras.utils.set_random_seed(seed)
+        classes = {"classes": data.classes} if data.classes else {}
+        model = self._call(input_shape=data.shape, **classes, **changes)
+        if not model.built:
+            model.build((None, *data.shape))
+        _input_shapes(model)
+        return model
 
     def classic(self, data: Data, seed: int, **changes: Any) -> keras.Model:
-        keras.utils.set_random_seed(seed)
-        offered = {"input_shape": data.train.shape, "classes": data.classes, "ordinal": False}
-        model = self._call(**offered | {"pooling": self.pooling} | changes)
-        if not model.built:
-            model.build((None, *data.train.shape))
-        _input_shape(model)
-        if self.is_ours:
-            return model
+        model = self.original(data, seed, **changes)
         # It may hand out layers that it made earlier, such as a backbone, which must not train on.
-        copy = copy_model(model)
-        if model.compiled:
-            copy.compile(loss=model.loss)
-        return copy
-
-    def arm(self, arm: str, data: Data, seed: int) -> keras.Model:
-        if arm == "max" and self.pooling:
-            return self.classic(data, seed, pooling="max")
-        if arm == "ordinal" and "ordinal" in self.parameters:
-            return self.classic(data, seed, ordinal=True)
-        return super().arm(arm, data, seed)
-
-    def loss(self, classic: keras.Model) -> Any:
-        return classic.loss if classic.compiled else None
+        return model if self.is_ours else copy_model(model)
 
     def identity(self, data: Data) -> Any:
         if self.name in CATALOG and self.builder is CATALOG[self.name][0]:
             return self.options  # Unlike a config, these are the same in every Keras release.
-        return _fingerprint(self.classic(data, 0))
+        return super().identity(data)
 
-    def _ordinal_places(self, classic: keras.Model, data: Data) -> list[keras.Layer]:
-        if not self.is_ours:
-            return super()._ordinal_places(classic, data)
-        twin = self.classic(data, 0, ordinal=True)
-        return [classic.get_layer(layer.name) for layer in ordinal_layers(twin)]
+    def arm(
+        self, arm: str, data: Data, seed: int, places: Sequence[int] | None = None, x: Any = None
+    ) -> keras.Model:
+        if places is None and arm == "max" and self.pooling:
+            return self.classic(data, seed, pooling="max")
+        if places is None and arm == "ordinal" and "ordinal" in self.parameters:
+            return self.classic(data, seed, ordinal=True)
+        return super().arm(arm, data, seed, places, x)
 
     def _call(self, **offered: Any) -> keras.Model:
+        offered = {"ordinal": False, "pooling": self.pooling} | offered
         taken = {key: value for key, value in offered.items() if key in self.parameters}
         model = self.builder(**taken | self.options)
         if not isinstance(model, keras.Model):
@@ -137,21 +131,18 @@ class Given(Subject):
     """A model that exists. It is copied, and never changed."""
 
     def __init__(self, model: keras.Model, name: str, from_scratch: bool) -> None:
-        self.model, self.name, self.input_shape = model, name, _input_shape(model)
+        self.model, self.name, self.input_shapes = model, name, _input_shapes(model)
         self.trained = None if from_scratch else model
         self.recipe = recipes.FROM_SCRATCH if from_scratch else recipes.FINE_TUNING
-        if not any(map(is_classic_pooling, walk(model))):
+        if not poolings(model):
             why = " Its poolings are ordinal already." * bool(ordinal_layers(model))
             raise ValueError(f"'{name}' has no max or average pooling to train.{why}")
 
+    def original(self, data: Data) -> keras.Model:
+        return self.model
+
     def classic(self, data: Data, seed: int) -> keras.Model:
         return fresh_copy(self.model, seed, weights=self.trained is None)
-
-    def loss(self, classic: keras.Model) -> Any:
-        return self.model.loss if self.model.compiled else None
-
-    def identity(self, data: Data) -> Any:
-        return _fingerprint(self.model)
 
 
 def resolve(
@@ -177,20 +168,48 @@ def resolve(
     )
 
 
-def _input_shape(model: keras.Model) -> Shape:
-    inputs, outputs = getattr(model, "inputs", []), getattr(model, "outputs", [])
-    if len(inputs) != 1 or len(outputs) != 1:
+def load_model(path: str | os.PathLike) -> keras.Model:
+    path = Path(path).expanduser().absolute()
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no file {path}.")
+    if path.suffix != ".keras":
+        raise ValueError(f"{path} must be a .keras file. Load it in Python, and save it as one.")
+    if not zipfile.is_zipfile(path):
+        raise ValueError(f"Can't read {path}: it is cut short or no .keras file.")
+    if Version(keras.version()) < OLDEST_SAFE_KERAS:
         raise ValueError(
-            f"Model '{model.name}' must be a built Sequential or functional model with one input "
-            f"and one output. It has {len(inputs)} and {len(outputs)}."
+            f"Keras {keras.version()} can be made to run code from a model file. Install Keras "
+            f"{OLDEST_SAFE_KERAS} or later, or load a file that you trust in Python."
         )
-    return tuple(inputs[0].shape[1:])
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Skipping variable loading for optimizer")
+            return keras.saving.load_model(path, safe_mode=True)
+    except Exception as error:  # Keras passes on whatever its layers and readers raise.
+        cause: BaseException = error
+        while cause.__context__ and isinstance(cause, TypeError):
+            cause = cause.__context__
+        raise ValueError(
+            f"Can't load {path}: {str(cause).split('. ')[0].splitlines()[0][:200]}. If it needs "
+            "code of your own, load it in Python and pass the model itself."
+        ) from error
+
+
+def poolings(model: keras.Model) -> list[keras.Layer]:
+    return list(filter(is_classic_pooling, walk(model)))
+
+
+def _input_shapes(model: keras.Model) -> list[Shape]:
+    if not getattr(model, "inputs", None):
+        raise ValueError(f"Model '{model.name}' must be a built Sequential or functional model.")
+    return [tuple(x.shape[1:]) for x in model.inputs]
 
 
 def _sizes_to_fix(model: keras.Model, data: Data) -> Shape | None:
     """Keep a model open to any size, unless a global max needs to know it."""
     needs_size = any("GlobalMax" in type(layer).__name__ for layer in walk(model))
-    return data.train.shape if needs_size and None in _input_shape(model) else None
+    first, *others = _input_shapes(model)
+    return data.shape if needs_size and None in first and not others else None
 
 
 def _fingerprint(model: keras.Model) -> str:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_ordinal.experiments.comparison import Comparison
-from keras_ordinal.experiments.runs import Run
-from keras_ordinal.experiments.store import Store
-from keras_ordinal.experiments.studies import PAPER_CHANGES, Cell
-from keras_ordinal.experiments.verdict import half_width
+from keras_ordinal.experiments.papers.studies import PAPER_CHANGES, Cell
+from keras_ordinal.experiments.results.comparison import Comparison
+from keras_ordinal.experiments.results.run import Run
+from keras_ordinal.experiments.results.statistics import half_width
+from keras_ordinal.experiments.results.store import Store
 from keras_ordinal.plots.runs import CURVES
 
 Results = Sequence[tuple[Cell, Comparison | None]]

@@ -1,0 +1,1 @@
+"""The two papers' studies and analyses, set beside their figures."""

@@ -1,0 +1,1 @@
+"""What a study found: its runs, their folder, the statistics and the report."""
