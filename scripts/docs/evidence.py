@@ -6,10 +6,12 @@ import json
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from keras_ordinal.experiments import explanation, tables
-from keras_ordinal.experiments.catalog import CATALOG
-from keras_ordinal.experiments.studies import STUDIES
-from keras_ordinal.experiments.verdict import half_width
+from keras_ordinal.experiments.papers import pooling_order as order
+from keras_ordinal.experiments.papers import routes as chains
+from keras_ordinal.experiments.papers import tables
+from keras_ordinal.experiments.papers.studies import STUDIES
+from keras_ordinal.experiments.recipes import CATALOG
+from keras_ordinal.experiments.results.statistics import half_width
 from scripts.docs import RESULTS
 
 PAPERS = RESULTS / "papers"
@@ -101,12 +103,12 @@ def name_of(cell):
 
 
 def routes():
-    return explanation.routes_table(json.loads((PAPERS / "routes.json").read_text()))
+    return chains.table(json.loads((PAPERS / "routes.json").read_text()))
 
 
 def pooling_order(trials):
     shares = json.loads((PAPERS / f"pooling-order-{trials}trials.json").read_text())
-    return explanation.pooling_order_table(shares)
+    return order.table(shares)
 
 
 MAKERS = [errors, changes, against_the_paper, headline, routes, pooling_order]

@@ -6,9 +6,9 @@ import math
 import keras
 
 from keras_ordinal.experiments import recipes
-from keras_ordinal.experiments.catalog import CATALOG
-from keras_ordinal.experiments.studies import STUDIES
-from keras_ordinal.experiments.tables import markdown
+from keras_ordinal.experiments.papers.studies import STUDIES
+from keras_ordinal.experiments.papers.tables import markdown
+from keras_ordinal.experiments.recipes import CATALOG
 from scripts.docs import RESULTS
 
 RECIPES = {

@@ -3,9 +3,9 @@
 import json
 from statistics import geometric_mean
 
+from keras_ordinal.experiments.tables import markdown
 from matplotlib.figure import Figure
 
-from keras_ordinal.experiments.tables import markdown
 from scripts.docs import RESULTS
 
 TUNED, OTHERS = ("windows", "global"), ("scaling", "wide", "borders", "large", "modes", "random")
