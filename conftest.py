@@ -11,10 +11,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 # Collecting a module's examples imports it, and only one backend need be installed.
-collect_ignore = ["keras_ordinal/ops/backend", "keras_ordinal/ops/patches.py"]
-if not importlib.util.find_spec("tensorflow_datasets") or not importlib.util.find_spec(
-    "tensorflow"
-):
+collect_ignore = ["keras_ordinal/ops/backend"]
+if not all(map(importlib.util.find_spec, ["tensorflow", "tensorflow_datasets"])):
     collect_ignore += [
         "keras_ordinal/experiments/data/hosted.py",
         "tests/experiments/test_hosted.py",

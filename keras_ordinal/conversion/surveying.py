@@ -9,7 +9,7 @@ import keras
 import numpy as np
 
 from keras_ordinal._types import Shape, Tensor
-from keras_ordinal.conversion import inputs, samples
+from keras_ordinal.conversion import samples
 from keras_ordinal.conversion.replacement import start_of
 from keras_ordinal.conversion.running import Run, run, to_numpy
 from keras_ordinal.traversal import walk
@@ -67,13 +67,6 @@ def survey(model: keras.Model, shapes: Sequence[Shape], sample: Any = None) -> S
                 f"{', '.join(map(str, shapes))}. On this one it raised: {error}"
             ) from error
     return found
-
-
-def masked_poolings(model: keras.Model) -> set[int]:
-    """Return the ids of the global poolings over sequences that get a mask."""
-    if not any(isinstance(layer, _MASKABLE) for layer in walk(model)):
-        return set()
-    return survey(model, inputs.batch_shapes(model, None)).masked
 
 
 def _look(found: Survey, pooling: keras.Layer, call: Callable, *args: Any, **kwargs: Any) -> Tensor:

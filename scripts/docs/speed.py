@@ -3,9 +3,9 @@
 import json
 from statistics import geometric_mean
 
-from keras_ordinal.experiments.tables import markdown
 from matplotlib.figure import Figure
 
+from keras_ordinal.experiments.papers.tables import markdown
 from scripts.docs import RESULTS
 
 TUNED, OTHERS = ("windows", "global"), ("scaling", "wide", "borders", "large", "modes", "random")
@@ -115,8 +115,8 @@ def memory():
 def dropped():
     kept = rows("dropped")[0]["megabytes"]
     return (
-        f"On TensorFlow, each Baseline-2 that is built, trained and dropped leaves {kept['ours']} MB "
-        f"behind, and {kept['max']} MB with max pooling."
+        "On TensorFlow, each Baseline-2 that is built, trained and dropped leaves "
+        f"{kept['ours']} MB behind, and {kept['max']} MB with max pooling."
     )
 
 
