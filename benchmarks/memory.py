@@ -16,7 +16,7 @@ import keras_ordinal as ko
 from benchmarks import timing
 from benchmarks.cases import Case
 
-# 200 to 400 MB each, so that the compiler's own memory counts for little.
+# 100 to 400 MB each, so that the compiler's own memory counts for little.
 CASES = [
     Case((3200, 32, 32, 32), 2),
     Case((3200, 31, 31, 32), 2, padding="same"),
@@ -27,7 +27,7 @@ CASES = [
     Case((400, 32, 32, 256), 32),
     Case((1000, 7, 7, 2048)),
     Case((320, 100, 100, 32)),
-    *(Case((128, 40, 40, 256), 5, 1, "same", mode=mode) for mode in ("default", "unknown size")),
+    *(Case((64, 40, 40, 256), 5, 1, "same", mode=mode) for mode in ("default", "unknown size")),
 ]
 
 

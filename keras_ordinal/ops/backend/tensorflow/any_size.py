@@ -1,7 +1,8 @@
 """Windows over inputs whose size is unknown, or keeps changing.
 
 XLA compiles once for each shape. So the windows of all samples are gathered in parts whose length
-is a power of two, and each part is pooled as a batch of regions. Memory goes with one part.
+is a power of two, and each part is pooled as a batch of regions. Memory goes with one part,
+however much the windows overlap.
 """
 
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from keras_ordinal.ops.regions import Regions
 
 # Small inputs share one length, which takes about as long as calling any function.
 _MIN_CELLS = 2**16
-# A part of this size stays in the cache, and wastes little where the last one runs past the end.
+# The cells of a part, unless half the input has more. So few waste little past the last window.
 MAX_CELLS = 2**20
 
 
@@ -28,8 +29,10 @@ class _Parts:
         self.rows, self.places = tf.reshape(x, (-1, regions.channels)), regions.places()
         self.windows = tf.shape(x)[0] * tf.shape(self.places)[0]
         cells = regions.length * regions.channels
-        lengths = [2**n for n in range(max(MAX_CELLS // cells, 1).bit_length())]
-        wanted = tf.clip_by_value(tf.maximum(self.windows, _MIN_CELLS // cells), 1, lengths[-1])
+        # Each part copies the result so far. Parts that grow with the input keep that linear.
+        most = tf.maximum(MAX_CELLS // cells, tf.shape(self.rows)[0] // (2 * regions.length))
+        wanted = tf.minimum(tf.maximum(self.windows, _MIN_CELLS // cells), most // 2 + 1)
+        lengths = [2**n for n in range(31)]
         self.length = tf.gather(lengths, tf.searchsorted(lengths, [wanted])[0])
         self.count = (self.windows + self.length - 1) // self.length
 
