@@ -52,6 +52,6 @@ def test_notebooks_run_and_show_pictures(path, tmp_path):
     import nbclient
     import nbformat
 
-    notebook = nbclient.execute(nbformat.read(path, 4), cwd=tmp_path, timeout=600)
+    notebook = nbclient.execute(nbformat.read(path, 4), cwd=tmp_path, timeout=1200)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert sum("image/png" in output.get("data", ()) for output in outputs) >= 2

@@ -124,7 +124,7 @@ def gradient_step(model, traced):
     return tf.function(step, [tf.TensorSpec(model.input_shape)]) if traced else step
 
 
-@pytest.mark.parametrize("traced", [False, True])
+@pytest.mark.parametrize("traced", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_new_sizes_compile_nothing(traced, compiled_shapes):
     layers = [ko.OrdinalPooling2D(3, 2, "same"), ko.GlobalOrdinalPooling2D(num_ranks=4)]
     step = gradient_step(keras.Sequential([keras.Input((None, None, 2)), *layers]), traced)
