@@ -1,4 +1,7 @@
-"""PyTorch: plain operations with its own gradients, since nothing is compiled by default."""
+"""Running a plan on PyTorch: by our kernels on a GPU, and elsewhere by plain operations."""
+
+import functools
+from types import ModuleType
 
 import torch
 from keras import ops
@@ -8,16 +11,46 @@ from keras_ordinal.ops.backend.export import pool_for_export
 from keras_ordinal.ops.fast import networks
 from keras_ordinal.ops.fast.base import pool_by_network
 from keras_ordinal.ops.fast.by_packing import ByPacking
+from keras_ordinal.ops.fast.by_sorting import BySorting
 from keras_ordinal.ops.fast.plan import choose
 from keras_ordinal.ops.regions import Regions, Window, lowest
 
 
 def pool(x: Tensor, weights: Tensor, window: Window | None, mask: Tensor) -> Tensor:
-    regions, x = Regions(x, window, mask), x.to(weights.dtype)
+    regions = Regions(x, window, mask)
     if torch.onnx.is_in_onnx_export():
-        return pool_for_export(regions, x, weights)
-    is_small = choose(regions, compiled=True, on_gpu=x.is_cuda).method is ByPacking
-    return (_by_comparing if is_small else _by_sorting)(regions, x, regions.table(weights))
+        return pool_for_export(regions, x.to(weights.dtype), weights)
+    table, method = regions.table(weights), choose(regions, compiled=True, on_gpu=x.is_cuda).method
+    plain = _by_comparing if issubclass(method, ByPacking) else _by_sorting
+
+    def pool_plainly(x: Tensor, table: Tensor) -> Tensor:
+        return plain(regions, x.to(table.dtype), table)
+
+    if method is not BySorting and mask is None and (launching := _launcher_for(x, table)):
+        return launching.Pool.apply(x.contiguous(), table.contiguous(), window, pool_plainly)
+    return pool_plainly(x, table)
+
+
+def _launcher_for(x: Tensor, table: Tensor) -> ModuleType | None:
+    """Return `launching` if its kernels can take these. `torch.compile` makes its own."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return None
+    launching = _launcher(x.device) if table.dtype == torch.float32 and x.numel() else None
+    return launching if launching and all(map(launching.is_ordinary, (x, table))) else None
+
+
+@functools.cache
+def _launcher(device: torch.device) -> ModuleType | None:
+    """Triton needs a recent GPU and a C compiler, and fails in its own way for each lack."""
+    if device.type != "cuda":
+        return None
+    try:
+        from keras_ordinal.ops.backend.torch import launching
+
+        launching.try_on(device)
+    except Exception:
+        return None
+    return launching
 
 
 def _by_sorting(regions: Regions, x: Tensor, table: Tensor) -> Tensor:
