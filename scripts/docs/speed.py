@@ -120,19 +120,6 @@ def dropped():
     )
 
 
-def exports():
-    table = [
-        [
-            row["case"],
-            row["format"],
-            against_max(row, "bytes", ","),
-            against_max(row, "forward", ".3f"),
-        ]
-        for row in rows("exports")
-    ]
-    return markdown(["model or layer", "format", "bytes: ours / max", "ms: ours / max"], table)
-
-
 def draw():
     found = rows(*TUNED, *OTHERS)
     figure = Figure(figsize=(9, 1 + 0.21 * len(found)), layout="constrained")
@@ -149,4 +136,4 @@ def draw():
     return figure
 
 
-MAKERS = [machine, targets, models, memory, dropped, exports]
+MAKERS = [machine, targets, models, memory, dropped]
