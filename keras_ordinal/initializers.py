@@ -12,6 +12,9 @@ from keras_ordinal import _arguments
 from keras_ordinal._types import Tensor
 from keras_ordinal.ops.definition import normalize
 
+type Shares = tuple[float, float, float]
+
+_MAX, _MEAN, _MIN = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
 _register = keras.saving.register_keras_serializable("keras_ordinal")
 
 
@@ -21,6 +24,10 @@ class RankProfile(keras.initializers.Initializer, abc.ABC):
     @abc.abstractmethod
     def profile(self, num_ranks: int) -> np.ndarray:
         """Return one non-negative number a rank, at any scale."""
+
+    def shares(self) -> Shares | None:
+        """Return the same pooling as shares of the max, the mean and the min, if it is one."""
+        return None
 
     def __call__(self, shape: Sequence[int], dtype: str | None = None) -> Tensor:
         profile = self.profile(shape[0])
@@ -37,6 +44,25 @@ class Average(RankProfile):
 
     def profile(self, num_ranks: int) -> np.ndarray:
         return np.ones(num_ranks)
+
+    def shares(self) -> Shares:
+        return _MEAN
+
+
+@_register
+class Mixed(RankProfile):
+    """Half max pooling and half the average.
+
+    Example:
+        >>> keras.ops.convert_to_numpy(ko.initializers.Mixed()((4, 1))).ravel().tolist()
+        [0.625, 0.125, 0.125, 0.125]
+    """
+
+    def profile(self, num_ranks: int) -> np.ndarray:
+        return (np.arange(num_ranks) == 0) + 1 / num_ranks
+
+    def shares(self) -> Shares:
+        return (0.5, 0.5, 0.0)
 
 
 @_register
@@ -55,6 +81,9 @@ class TopK(RankProfile):
         if self.k > num_ranks:
             raise ValueError(f"`k` must be at most the {num_ranks} ranks. Received: k={self.k}")
         return (np.arange(num_ranks) < self.k).astype(float)
+
+    def shares(self) -> Shares | None:
+        return _MAX if self.k == 1 else None
 
     def get_config(self) -> dict[str, Any]:
         return {"k": self.k}
@@ -76,6 +105,9 @@ class Quantile(RankProfile):
         distance = np.abs(np.arange(num_ranks) - (1 - self.q) * (num_ranks - 1))
         return np.maximum(1 - distance, 0)
 
+    def shares(self) -> Shares | None:
+        return {0.0: _MIN, 1.0: _MAX}.get(self.q)
+
     def get_config(self) -> dict[str, Any]:
         return {"q": self.q}
 
@@ -94,6 +126,9 @@ class GeometricDecay(RankProfile):
 
     def profile(self, num_ranks: int) -> np.ndarray:
         return self.decay ** np.arange(num_ranks)
+
+    def shares(self) -> Shares | None:
+        return {0.0: _MAX, 1.0: _MEAN}.get(self.decay)
 
     def get_config(self) -> dict[str, Any]:
         return {"decay": self.decay}
@@ -118,6 +153,7 @@ NAMED: dict[str, Callable[[], keras.initializers.Initializer]] = {
     "max": lambda: Quantile(1.0),
     "min": lambda: Quantile(0.0),
     "median": lambda: Quantile(0.5),
+    "mixed": Mixed,
     "uniform": Uniform,
 }
 
@@ -127,6 +163,23 @@ def get(identifier: Any) -> Callable[..., Tensor]:
     if isinstance(identifier, dict) or callable(identifier):
         return keras.initializers.get(identifier)
     return NAMED[_arguments.one_of("kernel_initializer", identifier, NAMED)]()
+
+
+def for_shares(initializer: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Return what starts a (3, channels) kernel of the mixed form as `initializer`'s pooling."""
+    if not isinstance(initializer, RankProfile):
+        return initializer
+    shares = initializer.shares()
+    if shares is None:
+        arguments = ", ".join(f"{name}={value}" for name, value in initializer.get_config().items())
+        raise ValueError(
+            'With form="mixed", `kernel_initializer` must be a mix of the max, the mean and the '
+            'min: "average", "max", "min", "mixed" or "uniform". Use form="full" for any other. '
+            f"Received: {type(initializer).__name__}({arguments})"
+        )
+    return lambda shape, dtype=None: keras.ops.convert_to_tensor(
+        np.outer(shares, np.ones(shape[1])), dtype
+    )
 
 
 def _fraction(name: str, value: Any) -> float:

@@ -7,11 +7,11 @@ from typing import Any
 
 import keras
 
-from keras_ordinal import _arguments
 from keras_ordinal.conversion import checking, inputs
 from keras_ordinal.conversion.rebuilding import copy_model, replace_poolings, require_graph
 from keras_ordinal.conversion.replacement import InexactError, is_classic_pooling, replacement
 from keras_ordinal.conversion.surveying import survey
+from keras_ordinal.layers import GlobalOrdinalPooling1D
 from keras_ordinal.traversal import walk
 
 
@@ -29,6 +29,8 @@ def convert(
     input_shape: Any = None,
     num_ranks: int | None = None,
     *,
+    form: str = "full",
+    kernel_initializer: Any = None,
     sample: Any = None,
 ) -> keras.Model:
     """Return a copy of `model` whose max and average poolings are ordinal ones.
@@ -46,6 +48,9 @@ def convert(
             several inputs, a list of shapes, or a dict of them by the inputs' names.
         num_ranks: The ranks of each average over a whole map. Defaults to one a cell, or to 64
             where the size is unknown. A global max always has one a cell, which keeps it exact.
+        form: The new layers' form, `"full"` or `"mixed"`.
+        kernel_initializer: A start for all the new kernels, such as `"mixed"`, for a model that
+            will train from scratch. The predictions then change, and nothing is compared.
         sample: A batch of inputs for the check, as arrays like those that `predict` takes. Its
             first 32 rows are used. Defaults to a made-up batch, with padding and negative values.
 
@@ -59,8 +64,13 @@ def convert(
     """
     if not isinstance(model, keras.Model):
         raise TypeError(f"`model` must be a Keras model. Received: model={model!r}")
-    if num_ranks is not None:
-        _arguments.positive_int("num_ranks", num_ranks)
+    # A layer checks these three, alone and together.
+    GlobalOrdinalPooling1D(
+        num_ranks=num_ranks,
+        form=form,
+        kernel_initializer="average" if kernel_initializer is None else kernel_initializer,
+        name="arguments",
+    )
     require_graph(model)
     chosen, shapes = choose(model, layers), inputs.batch_shapes(model, input_shape)
     if not chosen:
@@ -75,15 +85,15 @@ def convert(
     def replace(pooling: keras.Layer, x: keras.KerasTensor) -> keras.Layer:
         if reason := found.obstacle(pooling):
             raise InexactError(reason)
-        return replacement(pooling, x, num_ranks)
+        return replacement(pooling, x, num_ranks, form, kernel_initializer)
 
     rebuilt = replace_poolings(model, chosen, replace, input_shape)
     notes = [f"Left '{name}' as it is: {why}." for name, why in rebuilt.left.items()]
     if not rebuilt.replaced:
         raise ValueError(f"Converted nothing in '{model.name}'. {' '.join(notes)}")
-    if found.run:
+    if kernel_initializer is None and found.run:
         checking.check(model, rebuilt, found.run)
-    else:
+    elif kernel_initializer is None:
         warnings.warn(
             f"The copy of '{model.name}' is unchecked, because the model fails on a made-up "
             f"batch. Pass a real one as `sample`. The failure: {found.failure}",

@@ -1,13 +1,12 @@
 """The ordinal layer that starts out as a given classic pooling."""
 
+from typing import Any
+
 import keras
 
 from keras_ordinal import layers
-from keras_ordinal.layers.base import split_shape
+from keras_ordinal.layers.base import DEFAULT_NUM_RANKS, split_shape
 from keras_ordinal.layers.min_pooling import MinPooling2D
-
-# An average is the same at any number of ranks. This many train steadily and still have detail.
-DEFAULT_NUM_RANKS = 64
 
 # classic class: the ordinal class and its initializer
 _TWINS: dict[type, tuple[type[layers.OrdinalLayer], str]] = {
@@ -36,9 +35,16 @@ def is_classic_pooling(layer: keras.Operation) -> bool:
 
 
 def replacement(
-    layer: keras.Layer, x: keras.KerasTensor, num_ranks: int | None = None
+    layer: keras.Layer,
+    x: keras.KerasTensor,
+    num_ranks: int | None = None,
+    form: str = "full",
+    kernel_initializer: Any = None,
 ) -> layers.OrdinalLayer:
-    """Return a new ordinal layer that gives what the pooling `layer` gives for `x`."""
+    """Return a new ordinal layer that gives what the pooling `layer` gives for `x`.
+
+    With a `kernel_initializer`, it pools the same regions and starts from that instead.
+    """
     if type(layer) not in _TWINS:
         raise InexactError(
             f"no ordinal layer is known to equal a {type(layer).__name__}; "
@@ -50,16 +56,21 @@ def replacement(
     sizes, channels = split_shape(x.shape, layer.data_format)
     if channels is None:
         raise InexactError("its number of channels is unknown; pass `input_shape`")
-    options = layer.get_config() | {"kernel_initializer": start, "trainable": True}
+    options = layer.get_config() | {"form": form, "trainable": True}
+    options["kernel_initializer"] = start if kernel_initializer is None else kernel_initializer
     if num_ranks and start == "average" and _is_one_window(layer, x):
         twin = getattr(layers, f"GlobalOrdinalPooling{len(sizes)}D")
         options = {key: value for key, value in options.items() if key not in _WINDOW}
         options["keepdims"] = True
-    if "keepdims" in options:
-        if start == "average":
+    if "keepdims" in options and form == "full":
+        if start == "average":  # It is the same at any number of ranks.
             options["num_ranks"] = num_ranks or (DEFAULT_NUM_RANKS if None in sizes else None)
+        elif None in sizes and kernel_initializer is not None:
+            options["num_ranks"] = num_ranks or DEFAULT_NUM_RANKS
         elif None in sizes:
-            raise InexactError("it is a global max of unknown size; pass `input_shape`")
+            raise InexactError(
+                'it is a global max of unknown size; pass `input_shape`, or form="mixed"'
+            )
     return twin.from_config(options)
 
 

@@ -7,8 +7,8 @@ import keras
 
 from keras_ordinal import _arguments
 from keras_ordinal._types import Shape, Tensor
-from keras_ordinal.layers.base import OrdinalLayer
-from keras_ordinal.ops.pooling import IMPLEMENTATIONS, global_ordinal_pool, require
+from keras_ordinal.layers.base import DEFAULT_NUM_RANKS, OrdinalLayer
+from keras_ordinal.ops.pooling import check_implementation, global_ordinal_pool, require
 
 
 class GlobalPooling(OrdinalLayer):
@@ -20,24 +20,33 @@ class GlobalPooling(OrdinalLayer):
         keepdims: bool = False,
         *,
         num_ranks: int | None = None,
+        form: str = "full",
         kernel_initializer: Any = "average",
         kernel_regularizer: Any = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(data_format, kernel_initializer, kernel_regularizer, **kwargs)
+        super().__init__(data_format, form, kernel_initializer, kernel_regularizer, **kwargs)
         self.keepdims = _arguments.one_of("keepdims", keepdims, (False, True))
         self.num_ranks = (
             None if num_ranks is None else _arguments.positive_int("num_ranks", num_ranks)
         )
+        if form == "mixed" and num_ranks is not None:
+            raise ValueError(
+                'With form="mixed" a layer takes any size, so leave `num_ranks` out. '
+                f"Received: num_ranks={num_ranks}"
+            )
 
     def count_ranks(self, sizes: Shape) -> int:
         if self.num_ranks is not None:
             return self.num_ranks
         known = [size for size in sizes if size is not None]
         if len(known) < len(sizes):
+            if self.form == "mixed":
+                return DEFAULT_NUM_RANKS
             raise ValueError(
                 f"Layer '{self.name}' has one rank a cell, so the input's size must be known. "
-                f"Pass `num_ranks`, such as 64, to pool any size. Received: size {sizes}"
+                f'Pass `num_ranks`, such as 64, or form="mixed" to pool any size. '
+                f"Received: size {sizes}"
             )
         return math.prod(known)
 
@@ -45,14 +54,15 @@ class GlobalPooling(OrdinalLayer):
         return self._pool(inputs, None)
 
     def _pool(self, inputs: Tensor, mask: Tensor) -> Tensor:
-        if self.num_ranks is None:
+        if self.form == "full" and self.num_ranks is None:
             inputs = self._with_at_most_one_cell_a_rank(inputs)
         return global_ordinal_pool(
             inputs,
-            self.rank_weights,
+            self._normalized_kernel(),
             self.data_format,
             self.keepdims,
             mask=mask,
+            form=self.form,
             implementation=self.implementation,
         )
 
@@ -118,9 +128,11 @@ class GlobalOrdinalPooling2D(GlobalPooling):
         data_format: `"channels_last"` or `"channels_first"`. Defaults to Keras's setting.
         keepdims: Whether to keep the spatial axes, with size 1.
         num_ranks: The number of weights a channel, resampled to the input's number of cells.
-            Defaults to one a cell, so inputs of unknown size need it.
-        kernel_initializer: `"average"`, `"max"`, `"min"`, `"median"`, `"uniform"`, or an
-            initializer such as `ko.initializers.TopK(2)`.
+            Defaults to one a cell, so inputs of unknown size need it in the full form.
+        form: `"full"` learns a weight for each rank. `"mixed"` learns three a channel, the shares
+            of the max, the mean and the min. It sorts nothing and takes any size.
+        kernel_initializer: `"average"`, `"max"`, `"min"`, `"median"`, `"mixed"` (half max and half
+            average), `"uniform"`, or an initializer such as `ko.initializers.TopK(2)`.
         kernel_regularizer: A Keras regularizer for the rank weights.
         implementation: `"auto"`, or `"patches"` for the slow reference.
 
@@ -141,7 +153,7 @@ class GlobalOrdinalPooling2D(GlobalPooling):
 
     def __init__(self, *args: Any, implementation: str = "auto", **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.implementation = _arguments.one_of("implementation", implementation, IMPLEMENTATIONS)
+        self.implementation = check_implementation(implementation, self.spatial_axes, self.form)
 
 
 @keras.saving.register_keras_serializable("keras_ordinal")

@@ -6,10 +6,9 @@ from typing import Any
 
 import keras
 
-from keras_ordinal import _arguments
 from keras_ordinal._types import Shape, Tensor
 from keras_ordinal.layers.base import OrdinalLayer
-from keras_ordinal.ops.pooling import IMPLEMENTATIONS, make_window, ordinal_pool, require_fit
+from keras_ordinal.ops.pooling import check_implementation, make_window, ordinal_pool, require_fit
 from keras_ordinal.ops.regions import count_windows
 
 
@@ -23,11 +22,12 @@ class WindowPooling(OrdinalLayer):
         padding: str = "valid",
         data_format: str | None = None,
         *,
+        form: str = "full",
         kernel_initializer: Any = "average",
         kernel_regularizer: Any = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(data_format, kernel_initializer, kernel_regularizer, **kwargs)
+        super().__init__(data_format, form, kernel_initializer, kernel_regularizer, **kwargs)
         self._window = make_window(self.spatial_axes, pool_size, strides, padding)
         self.pool_size = self._window.size
         self.strides = self._window.strides
@@ -40,11 +40,12 @@ class WindowPooling(OrdinalLayer):
     def call(self, inputs: Tensor) -> Tensor:
         return ordinal_pool(
             inputs,
-            self.rank_weights,
+            self._normalized_kernel(),
             self.pool_size,
             self.strides,
             self.padding,
             self.data_format,
+            form=self.form,
             implementation=self.implementation,
         )
 
@@ -99,8 +100,10 @@ class OrdinalPooling2D(WindowPooling):
         strides: The step between windows. Defaults to `pool_size`.
         padding: `"valid"` or `"same"`. Padding never counts as a cell.
         data_format: `"channels_last"` or `"channels_first"`. Defaults to Keras's setting.
-        kernel_initializer: `"average"`, `"max"`, `"min"`, `"median"`, `"uniform"`, or an
-            initializer such as `ko.initializers.TopK(2)`.
+        form: `"full"` learns a weight for each rank. `"mixed"` learns three a channel, the shares
+            of the max, the mean and the min. It sorts nothing and takes any size.
+        kernel_initializer: `"average"`, `"max"`, `"min"`, `"median"`, `"mixed"` (half max and half
+            average), `"uniform"`, or an initializer such as `ko.initializers.TopK(2)`.
         kernel_regularizer: A Keras regularizer for the rank weights.
         implementation: `"auto"`, or `"patches"` for the slow reference.
 
@@ -121,7 +124,7 @@ class OrdinalPooling2D(WindowPooling):
 
     def __init__(self, *args: Any, implementation: str = "auto", **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.implementation = _arguments.one_of("implementation", implementation, IMPLEMENTATIONS)
+        self.implementation = check_implementation(implementation, self.spatial_axes, self.form)
 
 
 @keras.saving.register_keras_serializable("keras_ordinal")

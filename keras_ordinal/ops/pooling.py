@@ -9,7 +9,7 @@ from keras import ops
 
 from keras_ordinal import _arguments
 from keras_ordinal._types import Tensor
-from keras_ordinal.ops import backend
+from keras_ordinal.ops import backend, mixed
 from keras_ordinal.ops.regions import Regions, Window
 
 IMPLEMENTATIONS = ("auto", "patches")
@@ -23,6 +23,7 @@ def ordinal_pool(
     padding: str = "valid",
     data_format: str | None = None,
     *,
+    form: str = "full",
     implementation: str = "auto",
 ) -> Tensor:
     """Sort each window of each channel, largest first, and take the weighted sum.
@@ -35,6 +36,7 @@ def ordinal_pool(
         strides: The step between windows. Defaults to `pool_size`.
         padding: `"valid"` or `"same"`.
         data_format: `"channels_last"` or `"channels_first"`. Defaults to Keras's setting.
+        form: With `"mixed"`, the three rows of `weights` multiply the max, the mean and the min.
         implementation: `"auto"`, or `"patches"` for the slow reference (2D only).
 
     Example:
@@ -44,15 +46,15 @@ def ordinal_pool(
         3.25
     """
     channels_first = _arguments.data_format(data_format) == "channels_first"
-    x, weights, dtype = _prepare(x, weights, channels_first, implementation)
+    x, weights, dtype = _prepare(x, weights, channels_first, form, implementation)
     window = make_window(len(x.shape) - 2, pool_size, strides, padding)
     x = require_fit(x, window, ops.shape(x)[1:-1])
-    if weights.shape[0] != math.prod(window.size):
+    if form == "full" and weights.shape[0] != math.prod(window.size):
         raise ValueError(
             f"`weights` must have one row for each of the {math.prod(window.size)} cells of "
             f"pool_size={window.size}. Received: weights.shape={tuple(weights.shape)}"
         )
-    y = ops.cast(_pool(x, weights, window, None, implementation), dtype)
+    y = ops.cast(_pool(x, weights, window, None, form, implementation), dtype)
     return ops.moveaxis(y, -1, 1) if channels_first else y
 
 
@@ -63,6 +65,7 @@ def global_ordinal_pool(
     keepdims: bool = False,
     *,
     mask: Tensor | None = None,
+    form: str = "full",
     implementation: str = "auto",
 ) -> Tensor:
     """Sort all cells of each channel, largest first, and take the weighted sum.
@@ -74,6 +77,7 @@ def global_ordinal_pool(
         data_format: `"channels_last"` or `"channels_first"`. Defaults to Keras's setting.
         keepdims: Whether to keep the spatial axes, with size 1.
         mask: For one spatial axis, (batch, steps) booleans. False steps don't count.
+        form: With `"mixed"`, the three rows of `weights` multiply the max, the mean and the min.
         implementation: `"auto"`, or `"patches"` for the slow reference (2D only).
 
     Example:
@@ -83,7 +87,7 @@ def global_ordinal_pool(
         1.5
     """
     channels_first = _arguments.data_format(data_format) == "channels_first"
-    x, weights, dtype = _prepare(x, weights, channels_first, implementation)
+    x, weights, dtype = _prepare(x, weights, channels_first, form, implementation)
     axes, channels = len(x.shape) - 2, x.shape[-1]
     if mask is not None:
         mask = ops.cast(mask, "bool")
@@ -96,7 +100,7 @@ def global_ordinal_pool(
         # Beside a size that may be 0, a batch of -1 would come out as 0 too.
         batch = -1 if all(x.shape[1:-1]) else ops.shape(x)[0]
         x = ops.reshape(x, (batch, math.prod(ops.shape(x)[1:-1]), channels))
-    y = ops.cast(_pool(x, weights, None, mask, implementation), dtype)
+    y = ops.cast(_pool(x, weights, None, mask, form, implementation), dtype)
     kept = (1,) * axes if keepdims else ()
     return ops.reshape(y, (-1, channels, *kept) if channels_first else (-1, *kept, channels))
 
@@ -107,6 +111,13 @@ def make_window(
     size = _arguments.positive_ints("pool_size", pool_size, axes)
     steps = size if strides is None else _arguments.positive_ints("strides", strides, axes)
     return Window(size, steps, _arguments.padding(padding))
+
+
+def check_implementation(implementation: str, axes: int, form: str) -> str:
+    if form == "mixed" and implementation == "patches":
+        raise ValueError('implementation="patches" sorts, so it needs form="full".')
+    allowed = IMPLEMENTATIONS if axes == 2 else ["auto"]
+    return _arguments.one_of("implementation", implementation, allowed)
 
 
 def require(x: Tensor, slack: Any, message: str, sizes: Sequence[Any]) -> Tensor:
@@ -136,7 +147,7 @@ def require_fit(x: Tensor, window: Window, sizes: Sequence[Any]) -> Tensor:
 
 
 def _prepare(
-    x: Tensor, weights: Tensor, channels_first: bool, implementation: str
+    x: Tensor, weights: Tensor, channels_first: bool, form: str, implementation: str
 ) -> tuple[Tensor, Tensor, str]:
     """Return `x` with channels last, `weights` in the precision of the sums, and `x`'s dtype."""
     x = ops.convert_to_tensor(x)
@@ -148,9 +159,8 @@ def _prepare(
             "`x` must have a batch axis, one to three spatial axes and a channel axis. "
             f"Received: x.shape={tuple(x.shape)}"
         )
-    _arguments.one_of(
-        "implementation", implementation, IMPLEMENTATIONS if len(x.shape) == 4 else ["auto"]
-    )
+    _arguments.one_of("form", form, mixed.FORMS)
+    check_implementation(implementation, len(x.shape) - 2, form)
     x = ops.moveaxis(x, 1, -1) if channels_first else x
     weights = ops.convert_to_tensor(weights, "float64" if dtype == "float64" else "float32")
     if len(weights.shape) != 2 or weights.shape[1] != x.shape[-1]:
@@ -158,11 +168,16 @@ def _prepare(
             f"`weights` must be (ranks, channels) for an input with {x.shape[-1]} channels. "
             f"Received: weights.shape={tuple(weights.shape)}"
         )
+    if form == "mixed" and weights.shape[0] != mixed.NUM_SHARES:
+        raise ValueError(
+            'With form="mixed", `weights` must have three rows: the shares of the max, the mean '
+            f"and the min. Received: weights.shape={tuple(weights.shape)}"
+        )
     return x, weights, dtype
 
 
 def _pool(
-    x: Tensor, weights: Tensor, window: Window | None, mask: Tensor, implementation: str
+    x: Tensor, weights: Tensor, window: Window | None, mask: Tensor, form: str, implementation: str
 ) -> Tensor:
     if 0 in tuple(x.shape[1:-1]):
         return _pool_no_cells(ops.cast(x, weights.dtype), weights, window)
@@ -170,7 +185,7 @@ def _pool(
         from keras_ordinal.ops.backend.tensorflow import patches
 
         return patches.pool(ops.cast(x, weights.dtype), weights, window)
-    return backend.pool(x, weights, window, mask)
+    return backend.pool(x, weights, window, mask, form)
 
 
 def _pool_no_cells(x: Tensor, weights: Tensor, window: Window | None) -> Tensor:

@@ -9,8 +9,9 @@ from keras_ordinal.ops.fast.plan import Plan, choose
 from keras_ordinal.ops.regions import Regions, Window
 
 
-def pool(x: Tensor, weights: Tensor, window: Window | None, mask: Tensor) -> Tensor:
-    plan = choose(Regions(x, window, mask), compiled=True, on_gpu=jax.default_backend() != "cpu")
+def pool(x: Tensor, weights: Tensor, window: Window | None, mask: Tensor, form: str) -> Tensor:
+    on_gpu = jax.default_backend() != "cpu"
+    plan = choose(Regions(x, window, mask), compiled=True, on_gpu=on_gpu, form=form)
     return _compiled(plan, x, mask, weights)
 
 

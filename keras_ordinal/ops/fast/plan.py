@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from keras_ordinal._types import Tensor
 from keras_ordinal.ops.fast.base import Method, has_network, pool_by_network
 from keras_ordinal.ops.fast.by_counting import ByCounting
+from keras_ordinal.ops.fast.by_mixing import ByMixing
 from keras_ordinal.ops.fast.by_packing import MAX_PACKED_CELLS, ByPacking
 from keras_ordinal.ops.fast.by_reducing import ByReducing
 from keras_ordinal.ops.fast.by_sorting import BySorting
@@ -27,6 +28,7 @@ class Plan:
     on_gpu: bool
     has_network: bool = False  # whether the output needs no ranks
     is_bulky: bool = False  # whether it keeps so much for each cell that a batch is best split
+    form: str = "full"
 
     def rank(self, x: Tensor, mask: Tensor) -> list[Tensor]:
         return self.method(Regions(x, self.window, mask)).rank(x)
@@ -53,9 +55,11 @@ class Plan:
         return self.method(Regions(x, self.window, mask)).weigh_for_kernel(x, dweights, ranks)
 
 
-def choose(regions: Regions, compiled: bool, on_gpu: bool) -> Plan:
+def choose(regions: Regions, compiled: bool, on_gpu: bool, form: str = "full") -> Plan:
     """Pick the method, from the number of cells in a region and from what will run it."""
     plan = functools.partial(Plan, regions.window, compiled=compiled, on_gpu=on_gpu)
+    if form == "mixed":
+        return plan(ByMixing, form=form)
     if not compiled or regions.length > MAX_COUNTED_CELLS:
         return plan(BySorting, is_bulky=compiled)
     if regions.length <= MAX_PACKED_CELLS:

@@ -89,6 +89,6 @@ def gradients(plan: Plan, x: Tensor, _: None, weights: Tensor, dy: Tensor) -> li
 def _run(
     step: Callable, plan: Plan, cells: Tensor, mask: Tensor, weights: Tensor, *dy: Tensor
 ) -> Tensor:
-    inner = choose(Regions(cells, None, mask), compiled=True, on_gpu=plan.on_gpu)
+    inner = choose(Regions(cells, None, mask), compiled=True, on_gpu=plan.on_gpu, form=plan.form)
     ranks = inner.rank(cells, mask) if inner.method is BySorting else []
     return compiling.run(step, inner, cells, mask, weights, ranks, *dy)

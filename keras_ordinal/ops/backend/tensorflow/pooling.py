@@ -15,12 +15,12 @@ from keras_ordinal.ops.fast.plan import Plan, choose
 from keras_ordinal.ops.regions import Regions, Window
 
 
-def pool(x: Tensor, weights: Tensor, window: Window | None, mask: Tensor) -> Tensor:
+def pool(x: Tensor, weights: Tensor, window: Window | None, mask: Tensor, form: str) -> Tensor:
     # Keras's conversion lets variables through, and a custom gradient can't read them.
     weights = tf.convert_to_tensor(weights)
     x = tf.cast(tf.convert_to_tensor(x), weights.dtype)
     regions, on_gpu = Regions(x, window, mask), bool(tf.config.get_visible_devices("GPU"))
-    plain = choose(regions, compiled=False, on_gpu=on_gpu)
+    plain = choose(regions, compiled=False, on_gpu=on_gpu, form=form)
 
     def definition(x: Tensor, mask: Tensor, weights: Tensor) -> Tensor:
         return steps.value_anew(plain, x, mask, weights, [])
@@ -32,7 +32,8 @@ def pool(x: Tensor, weights: Tensor, window: Window | None, mask: Tensor) -> Ten
     elif not context.has_xla():
         fast = functools.partial(_pool_by_plan, plain)
     elif _keeps_its_size(x, window):
-        fast = functools.partial(_pool_by_plan, choose(regions, compiled=True, on_gpu=on_gpu))
+        plan = choose(regions, compiled=True, on_gpu=on_gpu, form=form)
+        fast = functools.partial(_pool_by_plan, plan)
     else:
         fast = functools.partial(_pool_any_size if window else _pool_by_plan, plain)
     return with_fast_gradient(fast, definition, x, mask, weights)
@@ -87,7 +88,7 @@ def _rank(plan: Plan, *inputs: Tensor) -> list[Tensor]:
 
 
 def _value(plan: Plan, *inputs: Tensor) -> Tensor:
-    return run(Plan.value, plan, *inputs)
+    return run(steps.value_anew, plan, *inputs)
 
 
 def _value_in_parts(plan: Plan, *inputs: Tensor) -> Tensor:
@@ -98,7 +99,7 @@ def _ranks_to_keep(plan: Plan, x: Tensor, mask: Tensor, in_parts: bool) -> list[
     """Return the ranks that the output and the gradients share, or none if each finds its own."""
     if plan.method is not BySorting:
         # Parts count again, since kept ranks would take a number for each cell of each window.
-        if plan.has_network or in_parts:
+        if plan.has_network or in_parts or plan.form == "mixed":
             return []
         return with_twin(steps.ranks_by_sorting, _rank, plan, x, mask)
     # Not compiled, because TensorFlow's own sort is quicker than XLA's.

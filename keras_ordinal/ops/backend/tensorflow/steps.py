@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from keras_ordinal._types import Tensor
 from keras_ordinal.ops.backend.export import pool_for_export
+from keras_ordinal.ops.backend.export_mixed import pool_mixed_for_export
 from keras_ordinal.ops.backend.tensorflow import parts
 from keras_ordinal.ops.backend.tensorflow.gradients import pull_back
 from keras_ordinal.ops.fast.by_sorting import BySorting
@@ -15,7 +16,8 @@ from keras_ordinal.ops.regions import Regions
 
 def exported(plan: Plan, x: Tensor, mask: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:
     """The twin of `Plan.value` that files hold."""
-    return pool_for_export(Regions(x, plan.window, mask), x, weights)
+    pool = pool_mixed_for_export if plan.form == "mixed" else pool_for_export
+    return pool(Regions(x, plan.window, mask), x, weights)
 
 
 def value_anew(plan: Plan, x: Tensor, mask: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:

@@ -8,16 +8,20 @@ from keras import ops
 
 from keras_ordinal._types import Tensor
 from keras_ordinal.ops.backend.export import pool_for_export
+from keras_ordinal.ops.backend.export_mixed import pool_mixed_for_export
 from keras_ordinal.ops.fast import networks
 from keras_ordinal.ops.fast.base import pool_by_network
+from keras_ordinal.ops.fast.by_mixing import ByMixing
 from keras_ordinal.ops.fast.by_packing import ByPacking
 from keras_ordinal.ops.fast.by_sorting import BySorting
 from keras_ordinal.ops.fast.plan import choose
 from keras_ordinal.ops.regions import Regions, Window, lowest
 
 
-def pool(x: Tensor, weights: Tensor, window: Window | None, mask: Tensor) -> Tensor:
+def pool(x: Tensor, weights: Tensor, window: Window | None, mask: Tensor, form: str) -> Tensor:
     regions = Regions(x, window, mask)
+    if form == "mixed":
+        return _pool_mixed(regions, x.to(weights.dtype), weights)
     if torch.onnx.is_in_onnx_export():
         return pool_for_export(regions, x.to(weights.dtype), weights)
     table, method = regions.table(weights), choose(regions, compiled=True, on_gpu=x.is_cuda).method
@@ -29,6 +33,13 @@ def pool(x: Tensor, weights: Tensor, window: Window | None, mask: Tensor) -> Ten
     if method is not BySorting and mask is None and (launching := _launcher_for(x, table)):
         return launching.Pool.apply(x.contiguous(), table.contiguous(), window, pool_plainly)
     return pool_plainly(x, table)
+
+
+def _pool_mixed(regions: Regions, x: Tensor, shares: Tensor) -> Tensor:
+    if torch.onnx.is_in_onnx_export():
+        return pool_mixed_for_export(regions, x, shares)
+    method = ByMixing(regions)
+    return method.weigh(x, shares, method.rank(x.detach()))
 
 
 def _launcher_for(x: Tensor, table: Tensor) -> ModuleType | None:

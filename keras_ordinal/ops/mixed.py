@@ -1,0 +1,27 @@
+"""The mixed form: a region's max, mean and min, in shares that each channel learns.
+
+It is the full form with the middle ranks tied. So its max is the first of the largest cells, and
+its min is the last of the smallest.
+"""
+
+import numpy as np
+from keras import ops
+
+from keras_ordinal._types import Tensor
+
+FORMS = ("full", "mixed")
+NUM_SHARES = 3
+
+
+def as_rank_weights(shares: Tensor, cells: int) -> Tensor:
+    """Return the (cells, channels) kernel of the full form that pools as `shares` do.
+
+    For four cells, the shares 0.5, 0.4, 0.1 are the weights 0.6, 0.1, 0.1, 0.2.
+    """
+    return ops.sum(ops.convert_to_tensor(_parts(cells), shares.dtype)[..., None] * shares, axis=1)
+
+
+def _parts(cells: int) -> np.ndarray:
+    """Return the kernels of the max, the mean and the min, as three columns."""
+    ranks = np.arange(cells)
+    return np.stack([ranks == 0, np.full(cells, 1 / cells), ranks == cells - 1], axis=1)
