@@ -1,4 +1,4 @@
-"""An optimizer that treats groups of weights differently."""
+"""Optimizers that treat groups of weights differently."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import keras
 
 from keras_ordinal._types import Tensor
+from keras_ordinal.constraints import NonNegUnitSum
 
 
 class _SettableSchedule:
@@ -142,6 +143,71 @@ class GroupedOptimizer(keras.optimizers.Optimizer):
         return cls(optimizers, config["groups"], config["decays"])
 
 
+@keras.saving.register_keras_serializable("keras_ordinal")
+class KernelRate(GroupedOptimizer):
+    """Trains the ordinal kernels at a multiple of an optimizer's learning rate.
+
+    At a fine-tuning rate they hardly move otherwise. They get a copy of the optimizer, so a
+    schedule of your own must be registered with Keras, and `global_clipnorm` clips them apart from
+    the other weights. Schedules and callbacks that set the rate keep the multiple.
+
+    Args:
+        optimizer: A new Keras optimizer, or its name.
+        multiple: The kernels' rate over that of the other weights.
+
+    Example:
+        >>> model = ko.convert(ko.models.lenet5())
+        >>> optimizer = ko.optimizers.KernelRate(keras.optimizers.Adam(1e-4), 10)
+        >>> model.compile(optimizer, "sparse_categorical_crossentropy")
+    """
+
+    def __init__(self, optimizer: keras.Optimizer | str, multiple: float = 10.0) -> None:
+        if not 0 < multiple < float("inf"):
+            raise ValueError(f"`multiple` must be positive. Received: multiple={multiple!r}")
+        own = keras.optimizers.get(optimizer)
+        config = own.get_config()
+        if "learning_rate" not in config:
+            raise ValueError(
+                f"`optimizer` must have one rate of its own. Wrap `KernelRate` in a "
+                f"`LossScaleOptimizer`, and not the other way. Received: {type(own).__name__}"
+            )
+        rate = config["learning_rate"]
+        faster = _Multiple(rate, multiple) if isinstance(rate, dict) else rate * multiple
+        super().__init__([own, type(own).from_config(config | {"learning_rate": faster})], [], [])
+        self.multiple, self.loss_scale_factor = multiple, own.loss_scale_factor
+        self._ratios = [1.0, multiple]
+
+    def build(self, variables: Sequence[keras.Variable]) -> None:
+        self.groups = [int(isinstance(v.constraint, NonNegUnitSum)) for v in variables]
+        self.decays = [0.0] * len(variables)
+        super().build(variables)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"optimizer": super().get_config()["optimizers"][0], "multiple": self.multiple}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "KernelRate":
+        return cls(keras.optimizers.deserialize(config["optimizer"]), config["multiple"])
+
+
+@keras.saving.register_keras_serializable("keras_ordinal")
+class _Multiple(keras.optimizers.schedules.LearningRateSchedule):
+    """A multiple of the schedule that has this config."""
+
+    def __init__(self, schedule: dict[str, Any], multiple: float) -> None:
+        self.config, self.multiple = schedule, multiple
+        self.schedule = keras.optimizers.schedules.deserialize(schedule)
+
+    def __call__(self, step: Tensor) -> Tensor:
+        return self.multiple * self.schedule(step)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"schedule": self.config, "multiple": self.multiple}
+
+
 def _has_schedule(optimizer: keras.Optimizer) -> bool:
     rate = optimizer.get_config()["learning_rate"]
-    return isinstance(rate, dict) and rate.get("module") == "keras.optimizers.schedules"
+    return isinstance(rate, dict) and (
+        rate.get("module") == "keras.optimizers.schedules"
+        or rate["class_name"] == _Multiple.__name__
+    )

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 from keras.optimizers import SGD, schedules
 
-from keras_ordinal.optimizers import GroupedOptimizer
+from keras_ordinal import GlobalOrdinalPooling1D
+from keras_ordinal.optimizers import GroupedOptimizer, KernelRate
 from tests.helpers import ROOT, assert_close
 
 # With these, each weight's gradient is 1, so it falls by its rate in each step.
@@ -84,3 +85,59 @@ def test_a_model_saved_by_version_0_1_goes_on():
     model = keras.saving.load_model(ROOT / "tests" / "stored" / "grouped_optimizer_v1.keras")
     assert_close(model.optimizer.iterations.numpy(), 2)
     assert_close(weights_after(model, 1), [-2, -1 - 1.5 - 1.75])
+
+
+def pooled(optimizer, dtype="float32", trains_dense=True):
+    ones = {"kernel_initializer": "ones", "use_bias": False, "trainable": trains_dense}
+    pooling = GlobalOrdinalPooling1D(dtype=dtype)
+    model = keras.Sequential([keras.Input((2, 1)), pooling, keras.layers.Dense(1, **ones)])
+    model.compile(optimizer, "mae")
+    return model
+
+
+def moves(model, epochs=1, *callbacks):
+    """Return how far the max's weight and the dense weight fall. Both have a gradient of 1."""
+    before = [weight.flat[0] for weight in model.get_weights()]
+    x = np.array([[[2.0], [0.0]]], "float32")
+    model.fit(x, BATCH[1], epochs=epochs, callbacks=list(callbacks), verbose=0)
+    return np.subtract(before, [weight.flat[0] for weight in model.get_weights()])
+
+
+def slow_steps():
+    return SGD(schedules.PiecewiseConstantDecay([0], [2e-4, 1e-4]))
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "total"),
+    [
+        (lambda: SGD(1e-4, loss_scale_factor=8.0), 2e-4),
+        (slow_steps, 3e-4),
+        (lambda: SGD(1e-4, 0.5, gradient_accumulation_steps=2), 1e-4),
+    ],
+)
+def test_kernels_move_at_their_own_rate(optimizer, total):
+    found = moves(pooled(KernelRate(optimizer(), 10)), 2)
+    np.testing.assert_allclose(found, [10 * total, total], rtol=0.02)
+
+
+def test_a_schedule_runs_when_only_kernels_train():
+    found = moves(pooled(KernelRate(slow_steps(), 10), trains_dense=False), 2)
+    np.testing.assert_allclose(found, [30e-4, 0], rtol=0.02)
+
+
+@pytest.mark.parametrize("optimizer", [lambda: SGD(1e-4), slow_steps])
+def test_the_kernel_rate_survives_a_file_and_a_callback(tmp_path, optimizer):
+    model = pooled(KernelRate(optimizer(), 4))
+    moves(model)
+    model.save(tmp_path / "model.keras")
+    model = keras.saving.load_model(tmp_path / "model.keras")
+    np.testing.assert_allclose(moves(model), [4e-4, 1e-4], rtol=0.02)
+    scheduler = keras.callbacks.LearningRateScheduler(lambda epoch, rate: rate * 3)
+    np.testing.assert_allclose(moves(model, 1, scheduler), [12e-4, 3e-4], rtol=0.02)
+
+
+def test_the_kernel_rate_under_a_scaled_loss():
+    scaled = keras.optimizers.LossScaleOptimizer(KernelRate("adam", 10), initial_scale=16.0)
+    np.testing.assert_allclose(moves(pooled(scaled, "mixed_float16")), [1e-2, 1e-3], rtol=0.02)
+    with pytest.raises(ValueError, match="not the other way"):
+        KernelRate(scaled)

@@ -36,6 +36,8 @@ class Update:
     def __post_init__(self) -> None:
         if not 0 < self.learning_rate < float("inf"):
             raise ValueError(f"`learning_rate` must be positive. Received: {self.learning_rate}")
+        if self.drops is not None:  # JSON gives lists, which can't be hashed.
+            object.__setattr__(self, "drops", tuple(map(tuple, self.drops)))
 
     def optimizer(self, steps: int) -> keras.Optimizer:
         schedules, rate = keras.optimizers.schedules, self.learning_rate
@@ -68,6 +70,7 @@ class Recipe:
         flip: Whether to mirror half of the training images.
         shift: The most pixels that a training image moves along each axis, filled with 0.
         dense_update: Replaces `update` for the dense layers.
+        kernel_rate: The multiple of `update`'s rate for ordinal kernels and rivals' weights.
 
     Example:
         >>> model = ko.models.a_lenet5(ordinal=True)
@@ -82,11 +85,14 @@ class Recipe:
     flip: bool = False
     shift: int = 0
     dense_update: Update | None = None
+    kernel_rate: float = 1
 
     def __post_init__(self) -> None:
         _arguments.positive_int("epochs", self.epochs)
         _arguments.positive_int("batch_size", self.batch_size)
         _arguments.one_of("scaling", self.scaling, SCALINGS)
+        if not 0 < self.kernel_rate < float("inf"):
+            raise ValueError(f"`kernel_rate` must be positive. Received: {self.kernel_rate}")
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Recipe":
@@ -98,20 +104,27 @@ class Recipe:
 
     def optimizer(self, model: keras.Model, steps: int) -> keras.Optimizer:
         """Return a fresh optimizer for `model`, whose schedules end after `steps` steps."""
-        if not self.dense_update and not self.update.decay:
-            return self.update.optimizer(steps)
-        updates = [self.update, self.dense_update] if self.dense_update else [self.update]
-        dense, spared = (
-            {id(w) for layer in walk(model) if isinstance(layer, kind) for w in layer.weights}
-            for kind in (keras.layers.Dense, OrdinalLayer | Rival)
-        )
-        weights = list(map(id, model.trainable_weights))
-        groups = [len(updates) - 1 if weight in dense else 0 for weight in weights]
-        decays = [
-            0.0 if weight in spared else updates[group].decay
-            for weight, group in zip(weights, groups, strict=True)
-        ]
-        return GroupedOptimizer([update.optimizer(steps) for update in updates], groups, decays)
+        rate = self.kernel_rate * self.update.learning_rate
+        kinds = {
+            OrdinalLayer | Rival: replace(self.update, learning_rate=rate, decay=0.0),
+            keras.layers.Dense: self.dense_update or self.update,
+        }
+        special = {
+            id(weight): update
+            for kind, update in kinds.items()
+            for layer in walk(model)
+            if isinstance(layer, kind)
+            for weight in layer.weights
+        }
+        updates = [special.get(id(weight), self.update) for weight in model.trainable_weights]
+        decays = [update.decay for update in updates]
+        # Weights that differ only in their decay share an optimizer.
+        first, *rules = (replace(update, decay=0.0) for update in [self.update, *updates])
+        distinct = list(dict.fromkeys([first, *rules]))
+        if len(distinct) == 1 and not self.update.decay and not any(decays):
+            return first.optimizer(steps)
+        groups = list(map(distinct.index, rules))
+        return GroupedOptimizer([rule.optimizer(steps) for rule in distinct], groups, decays)
 
     def at_rate(self, learning_rate: float) -> "Recipe":
         """Return this recipe at another rate. A separate rate for dense layers keeps its ratio."""
@@ -124,13 +137,14 @@ class Recipe:
         words = [str(self.update)] + [f"dense layers: {self.dense_update}"] * bool(
             self.dense_update
         )
+        words += [f"poolings at {self.kernel_rate:g} times the rate"] * (self.kernel_rate != 1)
         words.append(f"batches of {self.batch_size}")
         words += ["flips"] * self.flip + [f"shifts up to {self.shift}"] * bool(self.shift)
         return "; ".join(words)
 
 
 FROM_SCRATCH = Recipe(Update(1e-3), epochs=10, batch_size=32)
-FINE_TUNING = Recipe(Update(1e-4), epochs=5, batch_size=32)
+FINE_TUNING = Recipe(Update(1e-4), epochs=5, batch_size=32, kernel_rate=10)
 
 MNIST = Recipe(Update(5e-3), epochs=10, batch_size=32)
 # For the studies on all of MNIST: the best of `scripts/choose_mnist_recipe.py`.

@@ -23,6 +23,7 @@ SECTIONS = {
         *(f"experiments.{name}" for name in ko.experiments.__all__ if name != "recipes"),
         "experiments.recipes.Recipe",
         "experiments.recipes.Update",
+        "optimizers.KernelRate",
         "optimizers.GroupedOptimizer",
     ],
 }

@@ -103,8 +103,8 @@ def test_a_version_1_study_can_be_added_to():
     folder = ROOT / "tests" / "stored" / "study_v1"
     old = Store.open(folder).settings
     new = experiment(ko.models.lenet5(), (TRAIN[0][:100], TRAIN[1][:100]), scaling="unit").settings
-    # The stored model's weights were random, and it ran for two epochs.
-    new |= {"model": old["model"], "recipe": new["recipe"] | {"epochs": 2}}
+    # The stored model's weights were random, and it ran for two epochs, all at one rate.
+    new |= {"model": old["model"], "recipe": new["recipe"] | {"epochs": 2, "kernel_rate": 1}}
     assert len(Store(folder, new).read()["gem"]) == 2
 
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import keras_ordinal as ko
-from keras_ordinal.experiments import recipes
+from keras_ordinal.experiments import recipes, rivals
 from keras_ordinal.experiments.papers.studies import STUDIES
 from keras_ordinal.experiments.recipes import CATALOG
 from tests.helpers import assert_close, normal
@@ -55,6 +55,14 @@ def test_schedules_by_epoch(recipe, rates):
     for epoch, rate in rates.items():
         optimizer.iterations.assign(epoch)
         assert float(optimizer.learning_rate) == pytest.approx(rate)
+
+
+@pytest.mark.parametrize("pooling", [ko.GlobalOrdinalPooling2D, rivals.GeM])
+def test_fine_tuning_gives_poolings_ten_times_the_rate(pooling):
+    model = keras.Sequential([keras.Input((2, 2, 1)), pooling(), keras.layers.Dense(2)])
+    optimizer = recipes.FINE_TUNING.optimizer(model, 10)
+    rates = [float(optimizer.optimizers[group].learning_rate) for group in optimizer.groups]
+    assert rates == pytest.approx([1e-3, 1e-4, 1e-4])
 
 
 def test_a_model_with_a_grouped_optimizer_fits_saves_and_goes_on(tmp_path):
