@@ -1,9 +1,11 @@
 """The `keras-ordinal` command."""
 
 import argparse
+import ctypes
 import functools
 import json
 import logging
+import platform
 import re
 import sys
 from collections.abc import Sequence
@@ -27,11 +29,13 @@ from keras_ordinal.experiments.study import DEFAULT_SEEDS, compare
 from keras_ordinal.models import POOLINGS
 
 _RESULTS = Path("keras-ordinal-results")
+_MALLOC_OPTIONS = {-1: 2**27, -2: 2**26, -3: 2**25}  # M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(_parser().parse_args(argv))
     logging.getLogger("tensorflow").setLevel("ERROR")
+    _keep_freed_memory()
     try:
         arguments.pop("command")(**arguments)
     except (MemoryError, OSError, ValueError, _device_error()) as error:
@@ -41,6 +45,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("Stopped. The same command goes on from what was saved.", file=sys.stderr)
         return 130
     return 0
+
+
+def _keep_freed_memory() -> None:
+    """glibc would hand TensorFlow's buffers back after each step, which can cost a third of it."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 def _device_error() -> type[Exception]:
