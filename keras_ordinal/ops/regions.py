@@ -125,7 +125,7 @@ class Regions:
         cells = (zip(*cell, strict=True) for cell in itertools.product(*per_axis))
         return [_pad(x[(slice(None), *slices)], pads, value) for slices, pads in cells]
 
-    def _along(self, axis: int) -> Tensor:
+    def along(self, axis: int) -> Tensor:
         """Return (windows, pool): where each window's cells lie on one axis of the filled input."""
         starts = self._math.arange(self.outputs[axis], dtype="int32") * self.strides[axis]
         return starts[:, None] + self._math.arange(self.pool_size[axis], dtype="int32")
@@ -143,7 +143,7 @@ class Regions:
             if pool == stride:
                 x = x[:, :, : windows * pool]
             else:
-                x = take(x, self._math.reshape(self._along(axis), (-1,)), axis=2)
+                x = take(x, self._math.reshape(self.along(axis), (-1,)), axis=2)
             x = ops.transpose(ops.reshape(x, (-1, gathered, windows, pool * rest)), (0, 2, 1, 3))
             gathered *= pool
         return ops.reshape(x, (-1, *self.outputs, self.length, depth))
@@ -158,7 +158,7 @@ class Regions:
         for axis, (size, pool, _) in enumerate(self._axes()):
             places = places[:, None, :, None] * (size + sum(self.pads[axis]))
             cells *= pool
-            places = self._math.reshape(places + self._along(axis)[:, None], (-1, cells))
+            places = self._math.reshape(places + self.along(axis)[:, None], (-1, cells))
         return places
 
     def places(self) -> Tensor:

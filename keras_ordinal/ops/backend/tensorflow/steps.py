@@ -5,8 +5,7 @@ import functools
 import tensorflow as tf
 
 from keras_ordinal._types import Tensor
-from keras_ordinal.ops.backend.export import pool_for_export
-from keras_ordinal.ops.backend.export_mixed import pool_mixed_for_export
+from keras_ordinal.ops.backend.export import pool_for_export, pool_mixed_for_export
 from keras_ordinal.ops.backend.tensorflow import parts
 from keras_ordinal.ops.backend.tensorflow.gradients import pull_back
 from keras_ordinal.ops.fast.by_sorting import BySorting

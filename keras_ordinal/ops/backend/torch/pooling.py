@@ -7,8 +7,7 @@ import torch
 from keras import ops
 
 from keras_ordinal._types import Tensor
-from keras_ordinal.ops.backend.export import pool_for_export
-from keras_ordinal.ops.backend.export_mixed import pool_mixed_for_export
+from keras_ordinal.ops.backend.export import pool_for_export, pool_mixed_for_export
 from keras_ordinal.ops.fast import networks
 from keras_ordinal.ops.fast.base import pool_by_network
 from keras_ordinal.ops.fast.by_mixing import ByMixing
