@@ -11,6 +11,14 @@ from tests.helpers import ROOT, only_on, run_python
 
 pytestmark = only_on("tensorflow")
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+# What a page tells the reader to run next, at a small size.
+NEXT_STEPS = {
+    "models.md": """
+images = keras.random.randint((4, 32, 32, 3), 0, 256).numpy().astype("uint8"), keras.ops.arange(4)
+kernel = ko.ordinal_layers(train(images, images, epochs=2))[0].rank_weights.numpy()
+assert 0 < abs(kernel - 0.25).max() < 0.25
+"""
+}
 
 
 def blocks(page, language):
@@ -20,9 +28,8 @@ def blocks(page, language):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
 def test_python_examples_run(page, tmp_path):
-    run_python(
-        "\n".join(["import os, sys; os.chdir(sys.argv[1])", *blocks(page, "python")]), tmp_path
-    )
+    start, end = "import os, sys; os.chdir(sys.argv[1])", NEXT_STEPS.get(page.name, "")
+    run_python("\n".join([start, *blocks(page, "python"), end]), tmp_path)
 
 
 def test_commands_parse():

@@ -45,18 +45,6 @@ def recipe_table():
     return markdown(["recipe", "epochs", "scaling", "updates and augmentation"], rows)
 
 
-def losses():
-    rows = [
-        [
-            " ".join([f"`{row['model']}`", *map(str, row["options"].values())]),
-            *(row[key] for key in ("steps", "batch_size", "rate")),
-            " → ".join(f"{loss:.2f}" for loss in row["losses"]),
-        ]
-        for row in json.loads((RESULTS / "recipes.json").read_text())
-    ]
-    return markdown(["model", "steps", "batch", "rate", "mean loss in each fifth"], rows)
-
-
 def mnist_choice():
     by_recipe = {}
     for row in json.loads((RESULTS / "mnist_recipe.json").read_text()):
@@ -66,4 +54,4 @@ def mnist_choice():
     return markdown(["recipe, for 10 epochs", *next(iter(by_recipe.values()))], rows)
 
 
-MAKERS = [catalog, recipe_table, losses, mnist_choice]
+MAKERS = [catalog, recipe_table, mnist_choice]
