@@ -44,7 +44,7 @@ def measure(name, shape, steps):
         np.arange(steps * size) % 10,
     )
     experiment = Experiment(subject, ((x, y), (x[:10], y[:10])))
-    learner, model = experiment.learner("classic", 0), experiment.build("classic", 0)
+    learner, model = experiment.learner("classic", 0), experiment.arms.build("classic", 0)
     optimizer = subject.recipe.optimizer(model, experiment.setup.steps)
     model.compile(optimizer, "sparse_categorical_crossentropy", metrics=["accuracy"])
     scaled = np.float32(x / 255)

@@ -24,9 +24,10 @@ from keras_ordinal.experiments.papers import reproduction
 from keras_ordinal.experiments.recipes import CATALOG
 from keras_ordinal.experiments.results import report
 from keras_ordinal.experiments.results.run import ERRORS
-from keras_ordinal.experiments.rivals import RIVALS
+from keras_ordinal.experiments.rivals import RIVAL_ARMS
 from keras_ordinal.experiments.study import DEFAULT_SEEDS, compare
 from keras_ordinal.models import POOLINGS
+from keras_ordinal.ops.mixed import FORMS
 
 _RESULTS = Path("keras-ordinal-results")
 _MALLOC_OPTIONS = {-1: 2**27, -2: 2**26, -3: 2**25}  # M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD
@@ -146,13 +147,14 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help="the poolings to convert, or models that hold them",
     )
-    add("--pooling", choices=POOLINGS, help="for a name, where ordinal pooling starts")
+    add("--form", choices=FORMS, default="full", help="of ordinal pooling (default: full)")
+    add("--pooling", choices=POOLINGS, help="for a name, the classic arm's pooling")
     add_scale(add, seeds=DEFAULT_SEEDS)
     add("--learning-rate", type=float, metavar="RATE", help="default for a file: 0.0001")
     add("--batch-size", type=int, metavar="N", help="default for a file: 32")
     add("--image-size", type=int, nargs=2, metavar=("H", "W"), help="default: the model's")
     add("--from-scratch", action="store_true", help="draw a file's trainable weights anew")
-    add("--rivals", nargs="+", default=[], choices=RIVALS, help="more poolings to train")
+    add("--rivals", nargs="+", default=[], choices=RIVAL_ARMS, help="more poolings to train")
     metrics = f"loss, a compiled metric or a classifier's {', '.join(ERRORS)}"
     add("--metric", metavar="NAME", help=f"what the verdict is about: {metrics}")
     add("--keep", action="store_true", help="save the first seed's ordinal model")

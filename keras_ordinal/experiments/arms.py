@@ -7,21 +7,26 @@ import json
 import os
 import warnings
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 from packaging.version import Version
 
 from keras_ordinal import _arguments
 from keras_ordinal._types import Shape
-from keras_ordinal.conversion import convert, copy_model, fresh_copy, replace_poolings
-from keras_ordinal.conversion.replacement import is_classic_pooling
+from keras_ordinal.conversion import checking, copy_model, fresh_copy, inputs, replace_poolings
+from keras_ordinal.conversion.converter import choose
+from keras_ordinal.conversion.rebuilding import Rebuilt
+from keras_ordinal.conversion.replacement import is_classic_pooling, replacement, start_of
+from keras_ordinal.conversion.surveying import survey
 from keras_ordinal.experiments import recipes, rivals
 from keras_ordinal.experiments.data import Data
 from keras_ordinal.experiments.data.splits import digest
 from keras_ordinal.experiments.recipes import CATALOG
+from keras_ordinal.experiments.task import to_numpy, to_tensors
 from keras_ordinal.traversal import ordinal_layers, walk
 
 # Earlier releases had known ways around `safe_mode`.
@@ -29,7 +34,7 @@ OLDEST_SAFE_KERAS = Version("3.15")
 
 
 class Subject(abc.ABC):
-    """Makes the arms of a seed, which share their starting weights and dropout masks."""
+    """Makes the classic model of each seed."""
 
     name: str
     recipe: recipes.Recipe
@@ -37,34 +42,22 @@ class Subject(abc.ABC):
     pooling: str | None = None
     trained: keras.Model | None = None  # the weights to fine-tune
     is_alike_under_all_seeds = True  # apart from the values of its variables
+    makes_ordinal = False  # whether its author wrote the ordinal arm too
 
     @abc.abstractmethod
     def original(self, data: Data) -> keras.Model:
         """Return the model as its author made and compiled it."""
 
     @abc.abstractmethod
-    def classic(self, data: Data, seed: int) -> keras.Model: ...
+    def classic(self, data: Data, seed: int) -> keras.Model:
+        """Return a model that may be trained."""
 
     def identity(self, data: Data) -> Any:
         """Return what tells this model from others, beside its name."""
         return _fingerprint(self.original(data))
 
-    def arm(
-        self, arm: str, data: Data, seed: int, places: Sequence[int] | None = None, x: Any = None
-    ) -> keras.Model:
-        """`places` counts among the classic poolings, and `x` is a batch to check the arm on."""
-        classic = self.classic(data, seed)
-        if arm == "classic":
-            return classic
-        found = poolings(classic)
-        chosen = found if places is None else [found[place] for place in places]
-        sizes = _sizes_to_fix(classic, data)
-        if arm == "ordinal":
-            return convert(classic, chosen if found else None, sizes, sample=x)
-        # A rival stands only where an ordinal layer can.
-        names = {own.name for own in ordinal_layers(convert(classic, chosen, sizes, sample=x))}
-        chosen = [layer for layer in chosen if layer.name in names]
-        return replace_poolings(classic, chosen, functools.partial(rivals.stand_in, arm), sizes)[0]
+    def usual_poolings(self, model: keras.Model, data: Data) -> list[keras.Layer]:
+        return poolings(model)
 
 
 class Built(Subject):
@@ -79,6 +72,7 @@ class Built(Subject):
         self.is_ours, self.recipe = bool(own), own[0] if own else recipes.FROM_SCRATCH
         self.is_alike_under_all_seeds = self.is_ours
         self.parameters = inspect.signature(builder).parameters
+        self.makes_ordinal = "ordinal" in self.parameters and not self.is_ours
         if "pooling" in self.parameters:
             default = self.options.pop("pooling", self.parameters["pooling"].default)
             self.pooling = pooling or (default if isinstance(default, str) else "average")
@@ -109,14 +103,11 @@ class Built(Subject):
             return self.options  # Unlike a config, these are the same in every Keras release.
         return super().identity(data)
 
-    def arm(
-        self, arm: str, data: Data, seed: int, places: Sequence[int] | None = None, x: Any = None
-    ) -> keras.Model:
-        if places is None and arm == "max" and self.pooling:
-            return self.classic(data, seed, pooling="max")
-        if places is None and arm == "ordinal" and "ordinal" in self.parameters:
-            return self.classic(data, seed, ordinal=True)
-        return super().arm(arm, data, seed, places, x)
+    def usual_poolings(self, model: keras.Model, data: Data) -> list[keras.Layer]:
+        if not self.is_ours:
+            return poolings(model)
+        learned = ordinal_layers(self.original(data, ordinal=True))
+        return [model.get_layer(layer.name) for layer in learned]
 
     def _call(self, **offered: Any) -> keras.Model:
         offered = {"ordinal": False, "pooling": self.pooling} | offered
@@ -143,6 +134,102 @@ class Given(Subject):
 
     def classic(self, data: Data, seed: int) -> keras.Model:
         return fresh_copy(self.model, seed, weights=self.trained is None)
+
+
+class Arms:
+    """Makes the arms of a seed, which share their starting weights and dropout masks.
+
+    Args:
+        x: A few inputs, to try the models on.
+        start: The ordinal arm's initializer. None starts it as the classic arm.
+
+    Attributes:
+        choice: The chosen poolings' positions, unless they are the usual ones.
+        needs_max: Whether a fair verdict takes an arm with max pooling in those places.
+    """
+
+    def __init__(
+        self, subject: Subject, data: Data, x: Any, layers: Any, form: str, start: str | None
+    ) -> None:
+        self.subject, self.data, self.form, self.start = subject, data, form, start
+        self.notes: list[str] = []
+        original, classic = subject.original(data), subject.classic(data, 0)
+        usual = subject.usual_poolings(original, data)
+        chosen = self._spare_frozen(original, usual) if layers is None else choose(original, layers)
+        # By position, since each build may name them anew.
+        self._places = [i for i, layer in enumerate(poolings(original)) if layer in chosen]
+        self.choice = None if {*chosen} == {*usual} else self._places
+        if earlier := ordinal_layers(classic):
+            self.notes.append(
+                f"Ordinal already, and so in every arm, the classic too: {_names(earlier)}."
+            )
+        self._is_authors = subject.makes_ordinal and self.choice is None and form == "full"
+        if self._is_authors:
+            self.start, self.needs_max = "its own", bool(subject.pooling)
+            _require_twins(classic, self.build("ordinal", 0), x)
+        else:
+            self._try_out(classic, x)
+
+    def build(self, arm: str, seed: int) -> keras.Model:
+        if arm == "ordinal" and self._is_authors:
+            return self.subject.classic(self.data, seed, ordinal=True)  # type: ignore[call-arg]
+        classic = self.subject.classic(self.data, seed)
+        return classic if arm == "classic" else self._replace(classic, arm).model
+
+    def _replace(self, classic: keras.Model, arm: str) -> Rebuilt:
+        form, start = ("mixed", "mixed") if arm == "mixed" else (self.form, self.start)
+        make = functools.partial(replacement, form=form, kernel_initializer=start)
+        if arm in rivals.RIVALS:
+            make = functools.partial(rivals.stand_in, arm)
+        chosen = [poolings(classic)[place] for place in self._places]
+        return replace_poolings(classic, chosen, make, _sizes_to_fix(classic, self.data))
+
+    def _spare_frozen(self, model: keras.Model, usual: list[keras.Layer]) -> list[keras.Layer]:
+        """Leave out the poolings that only a backward pass through frozen weights would reach."""
+        steps, trained = walk(model), {*map(id, model.trainable_weights)}
+        frozen = [
+            i
+            for i, layer in enumerate(steps)
+            if not any(id(w) in trained for w in layer.weights)
+            and any(w.ndim > 1 for w in layer.weights)
+            and len(walk(layer)) == 1
+        ]
+        costly = [layer for layer in usual if layer in steps[: max(frozen, default=0)]]
+        cheap = [layer for layer in usual if layer not in costly]
+        if costly:
+            done = "left classic" if cheap else "converted, as there is no other"
+            self.notes.append(
+                f"Poolings that need a slow backward pass through frozen layers are {done}: "
+                f"{_names(costly)}. `layers` (--layers) chooses."
+            )
+        return cheap or costly
+
+    def _try_out(self, classic: keras.Model, x: Any) -> None:
+        """Check the ordinal arm, and keep only the places where an ordinal layer can stand."""
+        shapes = inputs.batch_shapes(classic, _sizes_to_fix(classic, self.data))
+        found, seen = poolings(classic), survey(classic, shapes, x)
+        hiding = [found[i] for i in self._places if id(found[i]) in seen.hidden]
+        self._places = [i for i in self._places if found[i] not in hiding]
+        rebuilt = self._replace(classic, "ordinal")
+        left = {layer.name: seen.obstacle(layer) for layer in hiding} | rebuilt.left
+        self.notes += [f"Left '{name}' as it is: {why}." for name, why in left.items()]
+        replaced = [old for old, _ in rebuilt.replaced]
+        if not replaced:
+            raise ValueError(
+                f"'{self.subject.name}' has no max or average pooling to train. "
+                + " ".join(self.notes)
+            )
+        self._places = [i for i in self._places if found[i] in replaced]
+        maxima = [layer for layer in replaced if start_of(layer) == "max"]
+        masked = [layer for layer in maxima if id(layer) in seen.masked]
+        self.needs_max = bool(masked or (self.start and maxima != replaced))
+        if masked:
+            self.notes.append(
+                f"Keras's global max counts masked steps in {_names(masked)}, and all "
+                "other arms skip them. The verdict against max shows what learning adds to that."
+            )
+        elif self.start is None and seen.run:
+            checking.check(classic, rebuilt, seen.run)
 
 
 def resolve(
@@ -197,6 +284,25 @@ def load_model(path: str | os.PathLike) -> keras.Model:
 
 def poolings(model: keras.Model) -> list[keras.Layer]:
     return list(filter(is_classic_pooling, walk(model)))
+
+
+def _names(layers: Iterable[keras.Layer]) -> str:
+    shown = [repr(layer.name) for layer in layers]
+    return ", ".join(shown[:5]) + f" and {len(shown) - 5} more" * (len(shown) > 5)
+
+
+def _require_twins(classic: keras.Model, ordinal: keras.Model, x: Any) -> None:
+    if not any(layer.trainable_weights for layer in ordinal_layers(ordinal)):
+        raise ValueError(f"The ordinal form of '{classic.name}' has no pooling that can train.")
+    # Augmentation layers take a missing `training` to mean True.
+    outputs = (model(to_tensors(x), training=False) for model in (classic, ordinal))
+    first, second = (to_numpy(keras.tree.flatten(output)[0]) for output in outputs)
+    # Loose enough for half precision, and for a rounding that a quantizer blows up.
+    if np.median(np.abs(first - second)) > 0.02 * np.abs(first).mean():
+        raise ValueError(
+            f"The classic and ordinal forms of '{classic.name}' must start with the same "
+            "predictions under one seed, and don't."
+        )
 
 
 def _input_shapes(model: keras.Model) -> list[Shape]:

@@ -3,8 +3,7 @@
 import gc
 import json
 import time
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -12,15 +11,15 @@ import keras
 import numpy as np
 
 from keras_ordinal import _arguments
-from keras_ordinal.conversion.converter import PoolingLeftWarning, choose
-from keras_ordinal.experiments import arms, backbones, training
+from keras_ordinal.experiments import arms, training
 from keras_ordinal.experiments import data as datasets
 from keras_ordinal.experiments.data import Data, preprocessing, splits
 from keras_ordinal.experiments.data.splits import Batch
 from keras_ordinal.experiments.recipes import Recipe
 from keras_ordinal.experiments.rivals import Rival
-from keras_ordinal.experiments.task import Task, find_pixels, to_numpy
-from keras_ordinal.traversal import ordinal_layers, walk
+from keras_ordinal.experiments.task import Task, to_numpy
+from keras_ordinal.ops.mixed import FORMS
+from keras_ordinal.traversal import walk
 
 PRECISIONS = ("mixed_bfloat16", "mixed_float16")
 # A run saves its state after an epoch, unless it did so less than this long ago.
@@ -50,9 +49,12 @@ class Experiment:
         image_size: Any = None,
         layers: Any = None,
         precision: str | None = None,
+        form: str = "full",
+        start: str | None = None,
     ) -> None:
         recipe = recipe or subject.recipe
         _arguments.one_of("scaling", scaling or "raw", preprocessing.SCALINGS)
+        _arguments.one_of("form", form, FORMS)
         self.precision = precision and _arguments.one_of("precision", precision, PRECISIONS)
         if image_size is not None:
             image_size = _arguments.positive_ints("image_size", image_size, 2)
@@ -62,18 +64,17 @@ class Experiment:
         data, batch = self.data, self.data.test.first(_PROBE_SAMPLES)
         _require_fit(subject, data, recipe, batch)
         original, classic = subject.original(data), subject.classic(data, 0)
-        self.notes = [*data.notes, *_describe_classes(data)]
-        self.places = self._choose_places(original, layers)
 
         chosen, pixels = _choose_scaling(scaling, recipe.scaling, classic, batch[0])
         # A loss that wants one-hot rows would take as many indices as there are outputs.
         few = np.arange(3 if classic.outputs[0].shape[-1] == 2 else 2) % splits.count_samples(batch)
         x, *targets = splits.take(batch, few)
-        self._x = preprocessing.scale_inputs(x, chosen, pixels)
-        task = Task.of(original, classic, (self._x, *targets), data)
+        x = preprocessing.scale_inputs(x, chosen, pixels)
+        task = Task.of(original, classic, (x, *targets), data)
         if pixels and not scaling:
             _require_no_guess(subject, classic, task, batch, pixels)
-        self._check_ordinal_arm(classic, task.tensors((self._x, *targets))[0])
+        self.arms = arms.Arms(subject, data, x, layers, form, start)
+        self.notes = [*data.notes, *_describe_classes(data), *self.arms.notes]
 
         size = data.train.batch_size or recipe.batch_size
         recipe = replace(recipe, scaling=chosen, batch_size=size)
@@ -86,7 +87,9 @@ class Experiment:
         settings = {
             "model": {"name": subject.name, "identity": subject.identity(data)},
             "pooling": subject.pooling,
-            "layers": self.places,
+            "layers": self.arms.choice,
+            "form": form,
+            "start": self.arms.start,
             "fine_tuned": subject.trained is not None,
             "loss": task.describe(),
             "data": {
@@ -103,14 +106,9 @@ class Experiment:
         }
         self.settings = json.loads(json.dumps(settings, default=_as_json))  # as they are stored
 
-    def build(self, arm: str, seed: int) -> keras.Model:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", PoolingLeftWarning)  # They are among the notes.
-            return self.subject.arm(arm, self.data, seed, self.places, self._x)
-
     def learner(self, arm: str, seed: int) -> training.Learner:
         """Return one at the start of its run. Where they can, seeds share one compiled step."""
-        model = self.build(arm, seed)
+        model = self.arms.build(arm, seed)
         if arm in self._learners and self._can_restart:
             self._learners[arm].restart(model)
         else:
@@ -176,33 +174,6 @@ class Experiment:
         while held := _hold(batches):
             yield held.copy, len(held), sum(map(splits.count_samples, held))
 
-    def _choose_places(self, model: keras.Model, layers: Any) -> list[int] | None:
-        """Return the poolings to convert, by position since each build may name them anew."""
-        found = arms.poolings(model)
-        if layers is not None:
-            chosen = choose(model, layers)
-        else:
-            costly = backbones.behind_frozen_layers(model)
-            chosen = [layer for layer in found if layer not in costly] or found
-            if costly:
-                done = "converted, as there is no other" if chosen is found else "left classic"
-                self.notes.append(
-                    f"Poolings that need a slow backward pass through frozen layers are {done}: "
-                    f"{_list(layer.name for layer in costly)}. `layers` (--layers) chooses."
-                )
-        places = [i for i, layer in enumerate(found) if layer in chosen]
-        return None if len(places) == len(found) else places
-
-    def _check_ordinal_arm(self, classic: keras.Model, x: Any) -> None:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", PoolingLeftWarning)
-            ordinal = self.subject.arm("ordinal", self.data, 0, self.places, self._x)
-        self.notes += [str(w.message) for w in caught if w.category is PoolingLeftWarning]
-        if earlier := ordinal_layers(classic):
-            names = _list(layer.name for layer in earlier)
-            self.notes.append(f"Ordinal already, and so in every arm, the classic too: {names}.")
-        _require_twins(classic, ordinal, x)
-
 
 def _hold(batches: Iterator[Batch]) -> list[Batch]:
     held, size = [], 0
@@ -231,7 +202,7 @@ def _choose_scaling(
     asked: str | None, default: str, model: keras.Model, x: Any
 ) -> tuple[str, list[int]]:
     """Return the scaling for the batch `x`, and the positions of the inputs that get it."""
-    inputs, pixels = keras.tree.flatten(x), find_pixels(model, x)
+    inputs, pixels = keras.tree.flatten(x), _find_pixels(model, x)
     if asked is None:
         suits = all(preprocessing.suits(default, inputs[i]) for i in pixels)
         return (default if suits else "signed") if pixels else "raw", pixels
@@ -247,6 +218,19 @@ def _choose_scaling(
     if unfit := [inputs[i].shape[1:] for i in pixels if not preprocessing.suits(asked, inputs[i])]:
         raise ValueError(f"Scaling '{asked}' needs RGB images. These are {unfit[0]}.")
     return asked, pixels
+
+
+def _find_pixels(model: keras.Model, x: Any) -> list[int]:
+    """Return the positions of the inputs that may be pixels from 0 to 255."""
+    inputs = keras.tree.flatten(x)
+    # Tokens are small whole numbers too.
+    has_tokens = any(isinstance(layer, keras.layers.Embedding) for layer in walk(model))
+    least_axes = 4 if has_tokens or len(inputs) > 1 else 2
+    return [
+        i
+        for i, own in enumerate(inputs)
+        if own.ndim >= least_axes and preprocessing.may_be_pixels(own)
+    ]
 
 
 def _require_no_guess(
@@ -323,21 +307,6 @@ def _require_fit(subject: arms.Subject, data: Data, recipe: Recipe, batch: Batch
         )
 
 
-def _require_twins(classic: keras.Model, ordinal: keras.Model, x: Any) -> None:
-    if not any(layer.trainable_weights for layer in ordinal_layers(ordinal)):
-        raise ValueError(f"The ordinal form of '{classic.name}' has no pooling that can train.")
-    # Augmentation layers take a missing `training` to mean True.
-    first, second = (
-        to_numpy(keras.tree.flatten(m(x, training=False))[0]) for m in (classic, ordinal)
-    )
-    # Loose enough for half precision, and for a rounding that a quantizer blows up.
-    if np.median(np.abs(first - second)) > 0.02 * np.abs(first).mean():
-        raise ValueError(
-            f"The classic and ordinal forms of '{classic.name}' must start with the same "
-            "predictions under one seed, and don't."
-        )
-
-
 def _describe_classes(data: Data) -> list[str]:
     if not data.class_names or data.train.labels is None:
         return []
@@ -349,11 +318,6 @@ def _describe_classes(data: Data) -> list[str]:
 
 def _kinds(arrays: Any) -> str:
     return ", ".join(f"{x.dtype} {x.shape[1:]}" for x in keras.tree.flatten(arrays))
-
-
-def _list(names: Iterable[str]) -> str:
-    shown = list(map(repr, names))
-    return ", ".join(shown[:5]) + f" and {len(shown) - 5} more" * (len(shown) > 5)
 
 
 def _as_json(value: object) -> object:

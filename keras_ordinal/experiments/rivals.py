@@ -83,27 +83,13 @@ def _largest(cells: Tensor, share: Tensor) -> Tensor:
     return ops.max(ops.where(share > 0, cells, -math.inf), axis=-2)
 
 
-def _blend(cells: Tensor, share: Tensor, a: Tensor) -> Tensor:
-    return a * _largest(cells, share) + (1 - a) * ops.sum(cells * share, axis=-2)
-
-
 class Max(Rival):
     def reduce(self, cells: Tensor, share: Tensor, training: bool) -> Tensor:
         return _largest(cells, share)
 
 
-class Mixed(Rival):
-    """a max + (1 - a) mean, with a learned from 0.5 (Lee et al. 2016)."""
-
-    def add_state(self, cells: int | None, channels: int | None) -> None:
-        self.a = self._weight((channels,), 0.5, 0, 1)
-
-    def reduce(self, cells: Tensor, share: Tensor, training: bool) -> Tensor:
-        return _blend(cells, share, self.a)
-
-
 class Gated(Rival):
-    """As `Mixed`, with a = sigmoid(w . region) and w learned from 0 (Lee et al. 2016)."""
+    """a max + (1 - a) mean, with a = sigmoid(w . region) and w learned from 0 (Lee et al. 2016)."""
 
     def add_state(self, cells: int | None, channels: int | None) -> None:
         if cells is None:
@@ -111,7 +97,8 @@ class Gated(Rival):
         self.w = self._weight((cells, channels), 0.0)
 
     def reduce(self, cells: Tensor, share: Tensor, training: bool) -> Tensor:
-        return _blend(cells, share, ops.sigmoid(ops.sum(cells * self.w, axis=-2)))
+        a = ops.sigmoid(ops.sum(cells * self.w, axis=-2))
+        return a * _largest(cells, share) + (1 - a) * ops.sum(cells * share, axis=-2)
 
 
 class GeM(Rival):
@@ -156,17 +143,14 @@ class Stochastic(Rival):
         return ops.squeeze(ops.take_along_axis(cells, drawn[..., None, :], axis=-2), -2)
 
 
-RIVALS: dict[str, type[Rival]] = {
-    "max": Max,
-    "mixed": Mixed,
-    "gated": Gated,
-    "gem": GeM,
-    "lse": LogSumExp,
-    "stochastic": Stochastic,
-}
+RIVALS = {"max": Max, "gated": Gated, "gem": GeM, "lse": LogSumExp, "stochastic": Stochastic}
+# "mixed" is ordinal pooling in its mixed form.
+RIVAL_ARMS = ("max", "mixed", *[*RIVALS][1:])
 
 
-def stand_in(rival: str, pooling: keras.Layer, x: keras.KerasTensor) -> Rival:
+def stand_in(rival: str, pooling: keras.Layer, x: keras.KerasTensor) -> keras.Layer:
     """Return a rival over the same regions as the classic `pooling`."""
     options = pooling.get_config()
+    if rival == "max" and "pool_size" in options:  # Keras's own is faster.
+        return getattr(keras.layers, f"MaxPooling{len(x.shape) - 2}D").from_config(options)
     return RIVALS[rival](**{key: options[key] for key in _GEOMETRY if key in options})

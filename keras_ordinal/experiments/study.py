@@ -12,18 +12,16 @@ from rich.console import Console
 from rich.progress import Progress
 
 from keras_ordinal import _arguments
-from keras_ordinal.experiments import arms, training
+from keras_ordinal.experiments import arms, recipes, training
 from keras_ordinal.experiments.paired import Experiment
-from keras_ordinal.experiments.recipes import MNIST, Recipe
+from keras_ordinal.experiments.recipes import Recipe
 from keras_ordinal.experiments.results import report
 from keras_ordinal.experiments.results.comparison import Comparison
 from keras_ordinal.experiments.results.run import ERRORS, Metric, Run
 from keras_ordinal.experiments.results.store import Runs, Store, atomically
-from keras_ordinal.experiments.rivals import RIVALS
+from keras_ordinal.experiments.rivals import RIVAL_ARMS
 
 DEFAULT_SEEDS = 5
-# Those of the MNIST networks on the bundled sample, which keeps the first run short.
-FIRST_RUN_EPOCHS = 2
 
 
 def compare(
@@ -33,6 +31,7 @@ def compare(
     seeds: int | Iterable[int] = DEFAULT_SEEDS,
     epochs: int | None = None,
     layers: Any = None,
+    form: str = "full",
     pooling: str | None = None,
     scaling: str | None = None,
     learning_rate: float | None = None,
@@ -52,22 +51,25 @@ def compare(
     """Train a model with classic and with ordinal pooling, and compare them on a test set.
 
     Under each seed, the arms share their starting weights, batch order, augmentation and
-    dropout masks. This sets the global random seeds.
+    dropout masks. In fine-tuning, ordinal pooling starts as the classic one. From scratch it
+    starts as `recipes.RECOMMENDED_START`, and a third arm has max pooling everywhere. This sets
+    the global random seeds.
 
     Args:
         model: A Keras model or a .keras file, which is fine-tuned from its weights and left
             unchanged. Or a name from `keras-ordinal compare --help`, or a function that returns
             a new model. That gets `input_shape`, `classes`, `pooling` and `ordinal` if it has
-            such parameters. With `pooling`, a third arm trains with max pooling. A model brings
-            its compiled loss and metrics, and only a classifier can do without.
+            such parameters. A model brings its compiled loss and metrics, and only a classifier
+            can do without.
         data: `"sample"`, a data set's name, an .npz file, a folder of images, `(x, y)`,
             `(x, y, sample_weight)`, a `tf.data` pipeline, a `PyDataset`, a `DataLoader`, or
             `(train, test)` with two tuples or two pipelines.
         seeds: How many seeds, counted from 0, or which.
-        epochs: Defaults to the recipe's, or to 2 for an MNIST network on `"sample"`.
+        epochs: Defaults to the recipe's.
         layers: The poolings to convert, as in `convert`. Defaults to all but those that only a
             backward pass through frozen layers would reach.
-        pooling: The classic arm's pooling and the ordinal arm's start, for a name or a function.
+        form: The ordinal arm's form, `"full"` or `"mixed"`.
+        pooling: The classic arm's pooling, for a name or a function.
         scaling: What the model wants of pixels from 0 to 255: `"raw"`, `"unit"` (0 to 1),
             `"signed"` (-1 to 1), `"imagenet"` or `"caffe"`. Where that would be a guess, an
             error asks for it. Other inputs stay as given.
@@ -78,6 +80,7 @@ def compare(
         from_scratch: Whether a given model's trainable weights are drawn anew for each seed.
         precision: `"mixed_bfloat16"` or `"mixed_float16"`. Defaults to the model's own.
         recipe: Defaults to the model's own, `recipes.FINE_TUNING` or `recipes.FROM_SCRATCH`.
+            An MNIST network on `"sample"` gets the shorter `recipes.SAMPLE`.
         options: More arguments for the model's function, such as `{"activation": "tanh"}`.
         rivals: More arms: `"max"`, `"mixed"`, `"gated"`, `"gem"`, `"lse"` or `"stochastic"`.
         metric: `"loss"`, a compiled metric's name, or for a classifier `"error"`,
@@ -93,19 +96,21 @@ def compare(
     """
     seeds = list_seeds(seeds)
     rivals = [rivals] if isinstance(rivals, str) else rivals
-    rivals = [_arguments.one_of("rivals", rival, RIVALS) for rival in rivals]
+    rivals = [_arguments.one_of("rivals", rival, RIVAL_ARMS) for rival in rivals]
     subject = arms.resolve(model, options or {}, pooling, from_scratch)
-    if epochs is None and not recipe and subject.recipe is MNIST and isinstance(data, str):
-        epochs = FIRST_RUN_EPOCHS if data == "sample" else None
+    if not recipe and subject.recipe is recipes.MNIST and isinstance(data, str):
+        recipe = recipes.SAMPLE if data == "sample" else None
     recipe = adjust(recipe or subject.recipe, learning_rate, epochs=epochs, batch_size=batch_size)
-    experiment = Experiment(subject, data, recipe, scaling, image_size, layers, precision)
+    start = None if subject.trained else recipes.RECOMMENDED_START
+    experiment = Experiment(
+        subject, data, recipe, scaling, image_size, layers, precision, form, start
+    )
     task = experiment.setup.task
     metric = metric or ("error" if task.units and not experiment.has_weighted_tests else "loss")
     Metric.named(metric, dict.fromkeys([*(ERRORS if task.units else ()), *task.metrics]))
-    rivals = ["max"] * bool(subject.pooling) + rivals
-    others = [rival for rival in dict.fromkeys(rivals) if rival != subject.pooling]
+    others = list(dict.fromkeys(["max"] * experiment.arms.needs_max + rivals))
     for rival in others:
-        experiment.build(rival, 0)  # Fail before any training.
+        experiment.arms.build(rival, 0)  # Fail before any training.
     out = out(experiment.settings) if callable(out) else out
     store = None if out is None else Store(out, experiment.settings)
     if store:
@@ -149,9 +154,8 @@ def complete(
         runs = store.read()
         if keep and store.model_path(seeds[0]).exists():
             # Only the weights, since a model with code of its own can't be read from a file.
-            kept = experiment.build("ordinal", seeds[0])
+            kept = _model_to_keep(experiment, seeds[0])
             kept.load_weights(store.model_path(seeds[0]))
-            _make_ready(kept, experiment)
 
     def lacking(seed: int) -> list[str]:
         missing = [arm for arm in names if seed not in runs.get(arm, ())]
@@ -169,6 +173,12 @@ def complete(
     if experiment.subject.trained and "untouched" not in runs:
         record("untouched", Run(0, **experiment.untouched()))
     plan = [(seed, group) for seed in seeds for group in experiment.groups(lacking(seed)) if group]
+    is_earlier_rival = any(not run.kernels for run in runs.get("mixed", {}).values())
+    if is_earlier_rival and any("mixed" in group for _, group in plan):
+        raise FileExistsError(
+            "The stored 'mixed' runs are of version 0.1's rival, which had no share for the min. "
+            "Move the folder's runs/mixed-seed*.npz away to train that arm again."
+        )
     setup, quiet = experiment.setup, not verbose or not plan
     with Progress(console=Console(stderr=True), disable=quiet, refresh_per_second=2) as bar:
         task = bar.add_task("", total=setup.steps * sum(len(group) for _, group in plan))
@@ -180,9 +190,8 @@ def complete(
             learners = experiment.run(group, seed, saved, save, lambda: bar.advance(task))
             for arm, learner in learners.items():
                 if keep and (arm, seed) == ("ordinal", seeds[0]):
-                    kept = experiment.build(arm, seed)
+                    kept = _model_to_keep(experiment, seed)
                     kept.set_weights(learner.model.get_weights())
-                    _make_ready(kept, experiment)
                     if store:
                         with atomically(store.model_path(seed)) as partial:
                             kept.save(partial)
@@ -215,9 +224,16 @@ def _require_usable(store: Store, experiment: Experiment, metric: str, same_pipe
     name = metric.partition(":")[0]
     if any(name not in run.metrics for own in store.read().values() for run in own.values()):
         raise FileExistsError(f"{store.folder} holds runs without '{name}'. Choose another folder.")
+    if name not in ERRORS and 1 in store.versions:
+        raise FileExistsError(
+            f"{store.folder} holds runs of version 0.1, whose '{name}' can't be paired with new "
+            "runs'. Choose another folder, or read these with `Comparison.load`."
+        )
 
 
-def _make_ready(model: keras.Model, experiment: Experiment) -> None:
+def _model_to_keep(experiment: Experiment, seed: int) -> keras.Model:
+    model = experiment.arms.build("ordinal", seed)
     # The study's schedule has run down to 0, and would silently stop any further training.
     optimizer = keras.optimizers.Adam(min(experiment.setup.recipe.update.learning_rate, 1e-3))
     experiment.setup.task.compile(model, optimizer, with_error=False)
+    return model

@@ -11,7 +11,7 @@ from keras import ops
 
 from keras_ordinal._types import Tensor
 from keras_ordinal.conversion.copying import Copier
-from keras_ordinal.experiments.data import Data, preprocessing, splits
+from keras_ordinal.experiments.data import Data, splits
 from keras_ordinal.experiments.data.splits import Batch
 from keras_ordinal.traversal import walk
 
@@ -41,7 +41,7 @@ class Task:
     @classmethod
     def of(cls, original: keras.Model, copy: keras.Model, batch: Batch, data: Data) -> "Task":
         """Read the task from how `original` was compiled, and try it out on its `copy`."""
-        output = copy(cls({}).tensors(batch)[0], training=False)
+        output = copy(to_tensors(batch[0]), training=False)
         loss = original.loss if original.compiled else None
         task = _classify(cls({"loss": loss}), copy, output, data, original.compiled)
         with warnings.catch_warnings():
@@ -85,9 +85,6 @@ class Task:
     def feed(self, batch: Batch) -> Batch:
         """Put the labels in the form that the loss takes, and floats in Keras's precision."""
 
-        def narrow(x: np.ndarray) -> np.ndarray:
-            return x.astype(keras.config.floatx(), copy=False) if x.dtype.kind == "f" else x
-
         def reform(y: np.ndarray) -> np.ndarray:
             labels = y.argmax(axis=1) if y.size > len(y) else y.ravel().astype("int32")
             if self.units == 1:
@@ -96,19 +93,14 @@ class Task:
                 return labels.astype("int32")
             return (labels[:, None] == np.arange(self.units or 0)).astype("float32")
 
-        x, y, *weights = batch = keras.tree.map_structure(narrow, batch)
+        x, y, *weights = batch = keras.tree.map_structure(_narrow, batch)
         return (
             batch if self.labels == "given" else (x, keras.tree.map_structure(reform, y), *weights)
         )
 
     def tensors(self, batch: Batch) -> tuple[Any, Any, Any]:
         """Return the inputs, targets and weights as a loss or a metric gets them in `fit`."""
-
-        def convert(x: np.ndarray) -> Tensor:
-            return ops.convert_to_tensor(x, "string" if x.dtype == object else None)
-
-        converted = keras.tree.map_structure(convert, self.feed(batch))
-        return keras.utils.unpack_x_y_sample_weight(converted)
+        return keras.utils.unpack_x_y_sample_weight(to_tensors(self.feed(batch)))
 
     def rank(self, labels: np.ndarray, output: np.ndarray) -> np.ndarray:
         """Return how many classes come before each true one. Of equal outputs, the first wins."""
@@ -170,25 +162,22 @@ class Task:
         return ops.cast(ops.not_equal(guesses, ops.cast(labels, "int32")), "float32")
 
 
-def find_pixels(model: keras.Model, x: Any) -> list[int]:
-    """Return the positions of the inputs that may be pixels from 0 to 255."""
-    inputs = keras.tree.flatten(x)
-    # Tokens are small whole numbers too.
-    has_tokens = any(isinstance(layer, keras.layers.Embedding) for layer in walk(model))
-    least_axes = 4 if has_tokens or len(inputs) > 1 else 2
-    return [
-        i
-        for i, own in enumerate(inputs)
-        if own.ndim >= least_axes and preprocessing.may_be_pixels(own)
-    ]
-
-
 def is_number(value: Any) -> bool:
     return not len(getattr(value, "shape", ()))
 
 
 def to_numpy(x: Tensor) -> np.ndarray:
     return ops.convert_to_numpy(ops.cast(x, "float32"))
+
+
+def to_tensors(arrays: Any) -> Any:
+    return keras.tree.map_structure(
+        lambda x: ops.convert_to_tensor(_narrow(x), "string" if x.dtype == object else None), arrays
+    )
+
+
+def _narrow(x: np.ndarray) -> np.ndarray:
+    return x.astype(keras.config.floatx(), copy=False) if x.dtype.kind == "f" else x
 
 
 def _classify(task: Task, model: keras.Model, output: Any, data: Data, is_compiled: bool) -> Task:

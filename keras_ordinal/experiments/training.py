@@ -77,18 +77,14 @@ class Learner:
         self._own = list(model.variables)
         setup.task.compile(model, setup.recipe.optimizer(model, setup.steps))
         _make_repeatable(model)
-        fresh = map(keras.ops.convert_to_numpy, model.optimizer.variables)
-        self._nonzero = {i: value.copy() for i, value in enumerate(fresh) if value.any()}
+        self._fresh_optimizer = self.state[len(self._own) :]
         self._train, self._test = _Feed(setup.data.train), _Feed(setup.data.test)
         self._seconds: list[float] = []
         self._begin()
 
     def restart(self, twin: keras.Model) -> None:
         """Become a new learner for `twin`, which differs only in its variables' values."""
-        for own, new in zip(self._own, twin.variables, strict=True):
-            own.assign(new.numpy())
-        for i, variable in enumerate(self.model.optimizer.variables):
-            variable.assign(self._nonzero.get(i, np.zeros(variable.shape)))
+        self.state = [variable.numpy() for variable in twin.variables] + self._fresh_optimizer
         self._begin()
 
     def _begin(self) -> None:

@@ -1,20 +1,20 @@
 import pytest
 
-import keras_ordinal as ko
 from keras_ordinal import cli
+from keras_ordinal.conversion.replacement import replacement
 
 
 @pytest.fixture
 def frozen_kernels(monkeypatch):
     """With its kernels frozen, the ordinal arm must retrace the classic one exactly."""
 
-    def convert(*arguments, **options):
-        model = ko.convert(*arguments, **options)
-        ko.ordinal_layers(model)[0].trainable = False
-        return model
+    def frozen(*arguments, **options):
+        layer = replacement(*arguments, **options)
+        layer.trainable = False
+        return layer
 
-    monkeypatch.setattr("keras_ordinal.experiments.arms.convert", convert)
-    monkeypatch.setattr("keras_ordinal.experiments.paired._require_twins", lambda *_: None)
+    monkeypatch.setattr("keras_ordinal.experiments.arms.replacement", frozen)
+    monkeypatch.setattr("keras_ordinal.experiments.recipes.RECOMMENDED_START", "max")
 
 
 @pytest.fixture

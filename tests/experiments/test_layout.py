@@ -2,7 +2,7 @@ import ast
 
 from tests.helpers import ROOT
 
-ORDER = ["data", "rivals", "recipes", "arms", "backbones", "task", "training", "paired"]
+ORDER = ["data", "rivals", "recipes", "task", "arms", "training", "paired"]
 ORDER += ["results", "study", "papers"]
 
 

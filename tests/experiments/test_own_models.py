@@ -59,7 +59,7 @@ def test_from_scratch_draws_what_trains_and_keeps_the_rest():
     model = keras.Sequential([keras.Input((28, 28, 1)), scaler, frozen, norm, tiny()])
     norm.moving_mean.assign([5.0])
     subject, few = arms.resolve(model, {}, None, from_scratch=True), data.load(SMALL)
-    first, second = (subject.arm("classic", few, seed) for seed in (1, 2))
+    first, second = (subject.classic(few, seed) for seed in (1, 2))
     assert_same = np.testing.assert_array_equal
     assert_same(to_numpy(first.layers[0](SMALL[1][0])), to_numpy(scaler(SMALL[1][0])))
     assert_same(first.layers[1].kernel.numpy(), frozen.kernel.numpy())

@@ -51,7 +51,9 @@ def test_the_reported_figures_are_the_kept_model_s(study):
         -np.log(output[np.arange(12), y]).mean(), 1e-5
     )
     (weights,) = ko.templates.kernels(model).values()
-    assert [*run.moved.values()] == pytest.approx([np.mean(1 - weights[0])], abs=1e-6)
+    start = ko.initializers.get(recipes.RECOMMENDED_START)(weights.shape)
+    gained = (weights - keras.ops.convert_to_numpy(start)).clip(0).sum(axis=0).mean()
+    assert [*run.moved.values()] == pytest.approx([gained], abs=1e-6)
     assert float(model.optimizer.learning_rate) > 0
 
 
@@ -120,6 +122,7 @@ def test_a_seed_is_the_same_alone_and_after_another():
     "change",
     [
         {"epochs": 1},
+        {"form": "mixed"},
         {"precision": "mixed_bfloat16"},
         {"scaling": "signed"},
         {"options": {"activation": None}},

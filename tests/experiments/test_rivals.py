@@ -14,7 +14,6 @@ def blend(cells, a):
 # Of a region's real cells, with every weight at 0.7.
 FORMULAS = {
     "max": np.max,
-    "mixed": lambda cells: blend(cells, 0.7),
     "gated": lambda cells: blend(cells, 1 / (1 + np.exp(-0.7 * cells.sum()))),
     "gem": lambda cells: np.mean(np.maximum(cells, 1e-6) ** 0.7) ** (1 / 0.7),
     "lse": lambda cells: np.log(np.mean(np.exp(0.7 * cells))) / 0.7,

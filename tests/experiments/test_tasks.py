@@ -161,5 +161,5 @@ def with_a_backbone(frozen):
 )
 def test_which_poolings_are_converted(frozen, chosen, expected):
     found = experiment(with_a_backbone(frozen), ([SIGNALS, FLAGS], FLAGS), layers=chosen)
-    assert [layer.name for layer in ko.ordinal_layers(found.build("ordinal", 0))] == expected
+    assert [layer.name for layer in ko.ordinal_layers(found.arms.build("ordinal", 0))] == expected
     assert ("left classic: 'inner'" in "".join(found.notes)) == (frozen and not chosen)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from keras_ordinal.experiments.recipes import FULL_MNIST, Recipe
-from keras_ordinal.experiments.rivals import RIVALS
+from keras_ordinal.experiments.rivals import RIVAL_ARMS
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ _MNIST = {
     for model, starts in _MNIST_ERRORS.items()
     for start, errors in starts.items()
 }
-_WITH_RIVALS = ("classic", *(rival for rival in RIVALS if rival != "max"), "ordinal")
+_WITH_RIVALS = ("classic", *(rival for rival in RIVAL_ARMS if rival != "max"), "ordinal")
 
 STUDIES = {
     "table1": Study(

@@ -14,10 +14,10 @@ from keras_ordinal import plots, templates
 from keras_ordinal.experiments.results import report, store
 from keras_ordinal.experiments.results.run import ERRORS, Metric, Run
 from keras_ordinal.experiments.results.statistics import Difference
-from keras_ordinal.experiments.rivals import RIVALS
+from keras_ordinal.experiments.rivals import RIVAL_ARMS
 from keras_ordinal.plots.runs import CURVES
 
-ARMS = ("classic", *RIVALS, "ordinal")
+ARMS = ("classic", *RIVAL_ARMS, "ordinal")
 _LEFT_OUT = "Left out for lack of some seeds"
 
 
@@ -83,6 +83,8 @@ class Comparison:
         return dict(zip(found[0], map(np.hstack, by_layer), strict=True))
 
     def label(self, arm: str) -> str:
+        if arm == "max" and self.settings.get("start"):
+            return "max everywhere"
         return self.settings["pooling"] or arm if arm == "classic" else arm
 
     def difference(self, arm: str = "classic") -> Difference:

@@ -31,17 +31,19 @@ def heading(settings: dict[str, Any], seeds: int) -> list[str]:
         f"training and {data['test_samples']:,} test samples{held_out}",
         f"Inputs of {shape}, {scaled}; loss: {settings['loss']['name']}",
         f"{start} on {how}; epochs: {recipe.epochs}; seeds: {seeds}; {recipe}",
+        f"Ordinal pooling: {settings.get('form', 'full')} form; start: "
+        f"{settings.get('start') or 'the classic pooling'}",
     ]
 
 
 def arm_table(arms: Mapping[str, dict[str, Any]], metric: Metric) -> list[str]:
     """Return a row for each arm's part of the summary, under its label."""
     form, title = ".2%" if metric.is_share else "#.4g", f"test {metric.name}"
-    width = max(19, len(title) + 1)
-    lines = [f"{'pooling':11}{title:>{width}}{'parameters':>13}{'ms a step':>11}   by seed"]
+    width = max(16, len(title) + 1)
+    lines = [f"{'pooling':14}{title:>{width}}{'parameters':>13}{'ms a step':>11}   by seed"]
     for label, result in arms.items():
         values = result[f"test_{metric.name}"]
-        row = f"{label:11}{format(np.mean(values), form):>{width}}{result['parameters']:13,}"
+        row = f"{label:14}{format(np.mean(values), form):>{width}}{result['parameters']:13,}"
         if result["step_seconds"]:
             row += f"{1000 * result['step_seconds']:11.1f}   "
             row += " ".join(f"{value:{form}}" for value in values[:8]) + " ..." * (len(values) > 8)

@@ -31,6 +31,7 @@ class Store:
 
     def __init__(self, folder: str | os.PathLike, settings: dict[str, Any]) -> None:
         self.folder, self.settings = Path(folder), settings
+        self.versions: set[int] = set()  # the formats of the runs that were read
         # A long study asks for its runs again before each seed.
         self._parse = functools.cache(self._parse_file)
 
@@ -64,6 +65,7 @@ class Store:
             fields = {key: record[key] for key in _PLAIN}
             fields |= {key: file[key] for key in _CLASSES if key in file}
             kernels = {name: file[f"kernel_{i}"] for i, name in enumerate(record["moved"])}
+            self.versions.add(record["format_version"])
             if record["format_version"] == 1:
                 scores = {"loss": file["losses"]}  # Its blocks are single samples.
             else:
@@ -156,6 +158,7 @@ def _decisive(settings: dict[str, Any]) -> dict[str, Any]:
         "recipe": asdict(Recipe.from_dict(settings["recipe"])),  # with defaults for newer fields
         "loss": {"label_smoothing": 0.0} | settings["loss"],  # Newer Keras releases list it.
         "backend": backend_of(settings),
+        "form": settings.get("form", "full"),
     }
 
 
