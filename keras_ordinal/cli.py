@@ -26,6 +26,8 @@ from keras_ordinal.experiments.results import report
 from keras_ordinal.experiments.results.run import ERRORS
 from keras_ordinal.experiments.rivals import RIVAL_ARMS
 from keras_ordinal.experiments.study import DEFAULT_SEEDS, compare
+from keras_ordinal.experiments.suite import reproduction as suite
+from keras_ordinal.experiments.suite.tasks import TASKS
 from keras_ordinal.models import POOLINGS
 from keras_ordinal.ops.mixed import FORMS
 
@@ -94,7 +96,19 @@ def _inspect(file: Path, out: Path | None) -> None:
     print(f"{table}\n\nWrote the pictures to {out}")
 
 
-def _reproduce(study: str, out: Path, estimate: bool, **scale: Any) -> None:
+def _reproduce(study: str, out: Path | None, tasks: list[str] | None, **options: Any) -> None:
+    if study == "suite":
+        if fixed := [name for name in ("epochs", "precision", "estimate") if options.pop(name)]:
+            raise ValueError(f"The suite takes no --{fixed[0]}. It runs for hours on a CPU.")
+        out = out or _RESULTS / "suite"
+        print(f"\n{suite.reproduce(out, tasks, **options)}\n\nThe runs are in {out}")
+    elif tasks:
+        raise ValueError(f"--tasks is for the suite. Received: {study}")
+    else:
+        _reproduce_paper(study, out or _RESULTS / "papers", **options)
+
+
+def _reproduce_paper(study: str, out: Path, estimate: bool, **scale: Any) -> None:
     def announce(seconds: float) -> None:
         units = [(2 * 86400, "days", 86400), (7200, "hours", 3600), (120, "minutes", 60)]
         unit, size = next(((u, s) for least, u, s in units if seconds > least), ("seconds", 1))
@@ -164,15 +178,17 @@ def _parser() -> argparse.ArgumentParser:
     add("file", type=Path, help="a .keras file")
     add("--out", type=Path, metavar="DIR", help=f"default: a folder in {_RESULTS}/")
 
-    listing = "\n".join(f"  {name:15}{about}" for name, about in reproduction.ABOUT.items())
+    studies = {"suite": suite.ABOUT} | reproduction.ABOUT
+    listing = "\n".join(f"  {name:15}{about}" for name, about in studies.items())
     as_written = {"formatter_class": argparse.RawDescriptionHelpFormatter}
-    about = "Run a table or a figure of the papers."
+    about = "Run our suite of tasks, or a table or a figure of the papers."
     add = command("reproduce", _reproduce, about, epilog=f"studies:\n{listing}", **as_written)
-    add("study", choices=reproduction.ABOUT, metavar="STUDY", help="one of those below")
+    add("study", choices=studies, metavar="STUDY", help="one of those below")
+    add("--tasks", nargs="+", choices=TASKS, help="a part of the suite")
     add_scale(add, seeds=None)
     add(
         "--data-dir", type=Path, metavar="DIR", help="holds mnist.npz and so on; else they download"
     )
     add("--estimate", action="store_true", help="only say how long it would take")
-    add("--out", type=Path, default=_RESULTS / "papers", metavar="DIR", help="default: %(default)s")
+    add("--out", type=Path, metavar="DIR", help=f"default: a folder in {_RESULTS}/")
     return parser

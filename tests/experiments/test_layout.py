@@ -3,7 +3,7 @@ import ast
 from tests.helpers import ROOT
 
 ORDER = ["data", "rivals", "recipes", "task", "arms", "training", "paired"]
-ORDER += ["results", "study", "papers"]
+ORDER += ["results", "study", "papers", "suite"]
 
 
 def test_a_module_imports_only_from_those_before_it():
