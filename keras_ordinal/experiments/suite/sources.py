@@ -24,7 +24,9 @@ _VALIDATION_IMAGES = 5_000
 def images(name: str, train: int, load: Load, cache: Path) -> Splits:
     """The first `train` and the last 5,000 images of the training set, and the whole test set."""
     data = load(name)
-    (x, y), (x_test, y_test) = (split.first(split.count) for split in (data.train, data.test))
+    (x, y), (x_test, y_test) = (
+        next(iter(s.batches(s.count, None))) for s in (data.train, data.test)
+    )
     parts = [slice(train), slice(-_VALIDATION_IMAGES, None)]
     return [*((x[part], y[part].ravel()) for part in parts), (x_test, y_test.ravel())]
 
