@@ -13,6 +13,20 @@ from benchmarks.published import PublishedPooling
 MAX_PUBLISHED_CELLS = 64
 
 
+class Masked(keras.layers.Layer):
+    """Hides about a sixth of the steps. The input decides which, so no compiler can know."""
+
+    def __init__(self, pooling):
+        super().__init__()
+        self.pooling = pooling
+
+    def build(self, shape):
+        self.pooling.build(shape)
+
+    def call(self, x):
+        return self.pooling(x, mask=keras.ops.stop_gradient(x)[..., 0] > -1)
+
+
 @dataclass(frozen=True)
 class Case:
     shape: tuple  # channels last, whatever the data format
@@ -21,6 +35,8 @@ class Case:
     padding: str = "valid"
     data_format: str = "channels_last"
     mode: str = "default"
+    form: str = "full"
+    masked: bool = False
 
     @property
     def axes(self):
@@ -32,7 +48,7 @@ class Case:
         words += [f"stride {self.stride}"] * (self.stride not in (None, self.pool))
         defaults = ("valid", "channels_last", "default")
         words += [w for w in (self.padding, self.data_format, self.mode) if w not in defaults]
-        return ", ".join(words)
+        return ", ".join(words + ["masked"] * self.masked)
 
     def input(self):
         x = np.random.default_rng(0).standard_normal(self.shape, "float32")
@@ -46,11 +62,14 @@ class Case:
             options |= {"pool_size": size, "strides": strides, "padding": self.padding}
             prefix = ""
         ordinal = getattr(ko, f"{prefix}OrdinalPooling{self.axes}D")
+        ours = ordinal(**options, form=self.form)
         layers = {
-            "ours": ordinal(**options),
+            "ours": Masked(ours) if self.masked else ours,
             "published": PublishedPooling(**options),
             "max": getattr(keras.layers, f"{prefix}MaxPooling{self.axes}D")(**options),
         }
+        if self.form == "mixed":
+            return {name: layers[name] for name in ("ours", "max")}
         if self.pool and self.pool**self.axes > MAX_PUBLISHED_CELLS:
             del layers["published"]
         if self.axes == 2 and keras.backend.backend() == "tensorflow":
@@ -110,6 +129,29 @@ SUITES = {
     ],
     # Too large for a sorting network: counted, then sorted. Each whole, then in parts.
     "large": [Case((batch, 48, 48, 64), pool) for pool in (12, 24) for batch in (8, 64)],
+    "mixed": [
+        *(
+            Case(*geometry, form="mixed")
+            for geometry in [
+                ((128, 24, 24, 32), 2),
+                ((32, 27, 27, 96), 2, 2, "same"),
+                ((8, 56, 56, 64), 3, 2, "same"),
+                ((8, 17, 17, 192), 3, 1, "same"),
+                ((16, 32, 32, 128), 4),
+                ((8, 20, 20, 128), 5, 1, "same"),
+                ((8, 16, 16, 512), 8),
+                ((8, 20, 20, 128), 13, 1, "same"),
+                ((8, 48, 48, 64), 24),
+                ((64, 1000, 32), 2),
+                ((4, 24, 24, 24, 32), 2),
+                ((32, 7, 7, 2048),),
+                ((128, 8, 8, 64),),
+                ((32, 14, 14, 256),),
+                ((8, 100, 100, 32),),
+            ]
+        ),
+        Case((32, 300, 128), form="mixed", masked=True),
+    ],
     "gpu": [
         Case((256, 56, 56, 64), 2),
         Case((64, 112, 112, 64), 3, 2, "same"),

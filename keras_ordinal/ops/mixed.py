@@ -25,3 +25,11 @@ def _parts(cells: int) -> np.ndarray:
     """Return the kernels of the max, the mean and the min, as three columns."""
     ranks = np.arange(cells)
     return np.stack([ranks == 0, np.full(cells, 1 / cells), ranks == cells - 1], axis=1)
+
+
+def weight_of_cell(
+    cell: Tensor, first: Tensor, last: Tensor, of_max: Tensor, of_each: Tensor, of_min: Tensor
+) -> Tensor:
+    """Return the weight of the cell numbered `cell`, where `first` is the max, `last` the min."""
+    extra = ops.where(ops.equal(cell, first), of_max, 0.0)
+    return of_each + extra + ops.where(ops.equal(cell, last), of_min, 0.0)

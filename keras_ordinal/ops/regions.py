@@ -27,6 +27,14 @@ class Window:
     strides: tuple[int, ...]
     padding: str
 
+    def along(self, axis: int) -> "Window":
+        """Return the window that pools this one's `axis` and leaves the others as they are."""
+        size, strides = (
+            tuple(n if i == axis else 1 for i, n in enumerate(numbers))
+            for numbers in (self.size, self.strides)
+        )
+        return Window(size, strides, self.padding)
+
 
 def count_windows(size: Any, pool: int, stride: int, padding: str) -> Any:
     return (size - (pool if padding == "valid" else 1)) // stride + 1

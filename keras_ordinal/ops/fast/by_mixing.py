@@ -1,35 +1,87 @@
-"""The mixed form, for any region."""
+"""The mixed form for any region, and the compiled method for a global one."""
+
+import functools
+from collections.abc import Callable
 
 from keras import ops
 
 from keras_ordinal._types import Tensor
+from keras_ordinal.ops import mixed
 from keras_ordinal.ops.fast.base import Method
 from keras_ordinal.ops.regions import lowest
 
+_FOLDS = 8
+
 
 class ByMixing(Method):
-    """Only two ranks matter: `rank` finds the cell that is the max and the cell that is the min."""
+    """Only two ranks matter: `rank` finds the cell that is the max and the cell that is the min.
 
-    def rank(self, x: Tensor) -> list[Tensor]:
-        regions, place = self.regions, self._places()
-        # The filler is finite, or a numerics check would report it. No real cell may tie with it.
-        bound = -lowest(x) * (1 - 2**-23)
-        x = x if regions.is_full else ops.clip(x, -bound, bound)
-        high, low = (regions.stack(regions.fill(x, s * lowest(x))) for s in (1, -1))
-        is_max = ops.equal(high, ops.max(high, axis=-2, keepdims=True))
-        is_min = ops.equal(low, ops.min(low, axis=-2, keepdims=True))
+    For the cells 7, 5, 7, 5, those are the cells 0 and 3.
+    """
+
+    def statistics(self, x: Tensor) -> list[Tensor]:
+        """Return each region's max, sum and min. At a tie they have no sound gradient."""
         return [
-            ops.min(ops.where(is_max, place, regions.length), axis=-2, keepdims=True),
-            ops.max(ops.where(is_min, place, -1), axis=-2, keepdims=True),
+            self._reduce(reduce, pair, self._stack(x, filler))
+            for reduce, pair, filler in [
+                (ops.max, ops.maximum, lowest(x)),
+                (ops.sum, ops.add, 0.0),
+                (ops.min, ops.minimum, -lowest(x)),
+            ]
         ]
 
+    def rank(self, x: Tensor) -> list[Tensor]:
+        regions, (largest, _, smallest) = self.regions, self.statistics(x)
+        cells, place, none = self._stack(x, 0.0), self._places(), regions.length
+        early, late = place, place
+        if not regions.is_full:
+            is_real = regions.stack(regions.real_cells())
+            early, late = ops.where(is_real, place, none), ops.where(is_real, place, -1)
+        early = ops.where(ops.equal(cells, largest[..., None, :]), early, none)
+        late = ops.where(ops.equal(cells, smallest[..., None, :]), late, -1)
+        return [self._reduce(ops.min, ops.minimum, early), self._reduce(ops.max, ops.maximum, late)]
+
     def weigh(self, x: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:
-        regions = self.regions
-        count = ops.maximum(ops.cast(regions.counts[0], weights.dtype), 1)
-        weight = weights[1] / regions.look_up(count[:, None, None])
-        for share, cell in zip((weights[0], weights[2]), ranks, strict=True):
-            weight = weight + ops.cast(ops.equal(self._places(), cell), weights.dtype) * share
-        return ops.sum(regions.stack(regions.fill(x, 0.0)) * weight, axis=-2)
+        per_region = [self._per_cell(weights[1]), *ranks]
+        mean, first, last = (tensor[..., None, :] for tensor in per_region)
+        weight = mixed.weight_of_cell(self._places(), first, last, weights[0], mean, weights[2])
+        return ops.sum(self._stack(x, 0.0) * weight, axis=-2)
+
+    def weigh_for_kernel(self, x: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:
+        return self.mix(self.statistics(x), weights)
+
+    def mix(self, statistics: list[Tensor], shares: Tensor) -> Tensor:
+        largest, total, smallest = statistics
+        if self.regions.mask is not None:
+            has_cells = ops.any(self.regions.mask, axis=1)[:, None, None]
+            largest, smallest = (ops.where(has_cells, end, 0.0) for end in (largest, smallest))
+        return shares[0] * largest + self._per_cell(shares[1]) * total + shares[2] * smallest
+
+    def _per_cell(self, share: Tensor) -> Tensor:
+        """Divide the mean's share among each region's real cells."""
+        count = ops.maximum(ops.cast(self.regions.counts[0], share.dtype), 1)
+        return share / self.regions.look_up(count[:, None])
+
+    def _stack(self, x: Tensor, filler: float) -> Tensor:
+        return self.regions.stack(self.regions.fill(x, filler))
 
     def _places(self) -> Tensor:
         return ops.arange(self.regions.length, dtype="int32")[:, None]
+
+    def _reduce(self, reduce: Callable, pair: Callable, cells: Tensor) -> Tensor:
+        """Reduce (..., cells, channels) over its cells. `pair` does the same to two tensors."""
+        return reduce(cells, axis=-2)
+
+
+class ByFolding(ByMixing):
+    """XLA writes out all that a reduction reads, but fuses an operation on slices.
+
+    So 17 cells are first folded as 8 slices of 2, and only those 2 and the last are reduced.
+    """
+
+    def _reduce(self, reduce: Callable, pair: Callable, cells: Tensor) -> Tensor:
+        folds = min(_FOLDS, self.regions.length)
+        size, rest = divmod(self.regions.length, folds)
+        slices = (cells[..., i * size : (i + 1) * size, :] for i in range(folds))
+        result = reduce(functools.reduce(pair, slices), axis=-2)
+        return pair(result, reduce(cells[..., -rest:, :], axis=-2)) if rest else result

@@ -1,6 +1,5 @@
 """The compiled method for small windows, which keeps a window's ranks in one or two integers."""
 
-import itertools
 import math
 from collections.abc import Sequence
 
@@ -8,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from keras_ordinal._types import Tensor
-from keras_ordinal.ops.fast import networks
+from keras_ordinal.ops.fast import networks, tiles
 from keras_ordinal.ops.fast.base import Method
 from keras_ordinal.ops.fast.xla import materialize
 
@@ -38,57 +37,19 @@ class ByPacking(Method):
         return [materialize(word) for word in words]
 
     def weigh(self, x: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:
-        """Weigh the cells where they lie.
-
-        The input is cut into tiles one stride wide. A window covers a few tiles along each
-        axis, so the output is a sum over those few offsets.
-        """
         regions = self.regions
-        reach = [math.ceil(k / s) for k, s in zip(regions.pool_size, regions.strides, strict=True)]
-        tiles = self._tiles(regions.fill(x, 0.0), reach)
         table, index = materialize(regions.table(weights)), regions.counts[1]
-        selects = index is None and regions.length * math.prod(reach) <= _MAX_SELECTIONS
-        within_tile = tuple(range(2, 2 * len(reach) + 1, 2))
-        total = 0
-        for offset in itertools.product(*map(range, reach)):
-            pads = [(0, 0), *((o, r - 1 - o) for o, r in zip(offset, reach, strict=True)), (0, 0)]
-            cell, is_in_window = self._cells_of_tile(offset)
-            rank = _unpack([ops.expand_dims(ops.pad(w, pads), within_tile) for w in ranks], cell)
-            if selects:
-                weight = networks.choose(rank, ops.unstack(table[0]))
-            elif index is None:
-                weight = regions.weights_at(table, rank, None)
-            else:
-                tile_index = ops.expand_dims(ops.pad(index[..., None], pads), within_tile)
-                weight = regions.weights_at(table, rank, tile_index)
-            weighted = tiles * weight
-            if not is_in_window.all():
-                weighted = ops.where(is_in_window, weighted, 0.0)
-            windows = [slice(o, o + n) for o, n in zip(offset, regions.outputs, strict=True)]
-            total += ops.sum(weighted, axis=within_tile)[(slice(None), *windows)]
-        return total
+        selections = regions.length * math.prod(tiles.reach(regions))
 
-    def _tiles(self, x: Tensor, reach: Sequence[int]) -> Tensor:
-        """Return (batch, tiles, stride, tiles, stride, ..., channels)."""
-        regions = self.regions
-        axes = [
-            (n + r - 1, s) for n, r, s in zip(regions.outputs, reach, regions.strides, strict=True)
-        ]
-        x = x[(slice(None), *(slice(n * s) for n, s in axes))]
-        missing = [(0, n * s - size) for (n, s), size in zip(axes, x.shape[1:-1], strict=True)]
-        x = ops.pad(x, [(0, 0), *missing, (0, 0)])
-        return ops.reshape(x, (-1, *itertools.chain(*axes), regions.channels))
+        def weight_of(cell: np.ndarray, spread: tiles.Spread) -> Tensor:
+            rank = _unpack(list(map(spread, ranks)), cell)
+            if index is not None:
+                return regions.weights_at(table, rank, spread(index[..., None]))
+            if selections <= _MAX_SELECTIONS:
+                return networks.choose(rank, ops.unstack(table[0]))
+            return regions.weights_at(table, rank, None)
 
-    def _cells_of_tile(self, offset: Sequence[int]) -> tuple[Tensor, Tensor]:
-        """Number a tile's cells as a window does that starts `offset` tiles before it."""
-        cell, is_in_window = np.zeros((), "int32"), np.ones((), "bool")
-        for tile, pool, stride in zip(
-            offset, self.regions.pool_size, self.regions.strides, strict=True
-        ):
-            along = tile * stride + np.arange(stride, dtype="int32")
-            cell = cell[..., None, None] * pool + np.minimum(along, pool - 1)
-            is_in_window = is_in_window[..., None, None] & (along < pool)
-        return cell[..., None], is_in_window[..., None]
+        return tiles.weighted_sum(regions, x, weight_of)
 
     def weigh_for_kernel(self, x: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:
         regions = self.regions

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from keras_ordinal._types import Tensor
 from keras_ordinal.ops.fast.base import Method, has_network, pool_by_network
 from keras_ordinal.ops.fast.by_counting import ByCounting
-from keras_ordinal.ops.fast.by_mixing import ByMixing
+from keras_ordinal.ops.fast.by_mixing import ByFolding, ByMixing
 from keras_ordinal.ops.fast.by_packing import MAX_PACKED_CELLS, ByPacking
 from keras_ordinal.ops.fast.by_reducing import ByReducing
+from keras_ordinal.ops.fast.by_sliding import MAX_SLIDING_CELLS, BySliding
 from keras_ordinal.ops.fast.by_sorting import BySorting
 from keras_ordinal.ops.fast.networks import select_exchange
 from keras_ordinal.ops.fast.xla import materialize
@@ -30,12 +31,18 @@ class Plan:
     is_bulky: bool = False  # whether it keeps so much for each cell that a batch is best split
     form: str = "full"
 
+    @property
+    def needs_ranks(self) -> bool:
+        """Whether `value` reads its `ranks`. If not, it has no sound gradient."""
+        return self.form == "full" and not self.has_network
+
     def rank(self, x: Tensor, mask: Tensor) -> list[Tensor]:
         return self.method(Regions(x, self.window, mask)).rank(x)
 
     def value(self, x: Tensor, mask: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:
-        """Return the output. With a network this reads no `ranks`, and has no sound gradient."""
         regions = Regions(x, self.window, mask)
+        if self.form == "mixed":
+            return self.kernel_tangent(x, mask, weights, ranks)
         if self.has_network:
             cells, table = self.method(regions).cells(x, lowest(x)), regions.table(weights)
             # Fused into the caller's own loops, a long network can take XLA minutes to compile.
@@ -59,7 +66,10 @@ def choose(regions: Regions, compiled: bool, on_gpu: bool, form: str = "full") -
     """Pick the method, from the number of cells in a region and from what will run it."""
     plan = functools.partial(Plan, regions.window, compiled=compiled, on_gpu=on_gpu)
     if form == "mixed":
-        return plan(ByMixing, form=form)
+        if compiled and not regions.is_global and max(regions.pool_size) <= MAX_SLIDING_CELLS:
+            return plan(BySliding, form=form)
+        method = ByFolding if compiled and not on_gpu else ByMixing
+        return plan(method, form=form, is_bulky=compiled and not regions.is_global)
     if not compiled or regions.length > MAX_COUNTED_CELLS:
         return plan(BySorting, is_bulky=compiled)
     if regions.length <= MAX_PACKED_CELLS:

@@ -23,7 +23,7 @@ def pool(x: Tensor, weights: Tensor, window: Window | None, mask: Tensor, form: 
     plain = choose(regions, compiled=False, on_gpu=on_gpu, form=form)
 
     def definition(x: Tensor, mask: Tensor, weights: Tensor) -> Tensor:
-        return steps.value_anew(plain, x, mask, weights, [])
+        return plain.input_tangent(x, mask, weights, plain.rank(x, mask))
 
     if context.checks_numerics():
         return definition(x, mask, weights)
@@ -71,7 +71,9 @@ def _pool_by_plan(plan: Plan, x: Tensor, mask: Tensor, weights: Tensor) -> tuple
 
     def gradients(dy: Tensor) -> list[Tensor]:
         # One call is quicker eagerly, and lets the gradients of padded windows share memory.
-        if in_parts or not plan.compiled or tf.executing_eagerly() or regions.is_padded:
+        # In the mixed form it lets both gradients share the max and the min.
+        at_once = tf.executing_eagerly() or regions.is_padded or plan.form == "mixed"
+        if in_parts or at_once or not plan.compiled:
             step = steps.gradients_in_parts if in_parts else steps.both_gradients
             return run(step, plan, x, mask, weights, ranks, dy)
         # With three, a graph ranks while it waits for `dy`, goes on to the next layer without
@@ -88,7 +90,7 @@ def _rank(plan: Plan, *inputs: Tensor) -> list[Tensor]:
 
 
 def _value(plan: Plan, *inputs: Tensor) -> Tensor:
-    return run(steps.value_anew, plan, *inputs)
+    return run(Plan.value, plan, *inputs)
 
 
 def _value_in_parts(plan: Plan, *inputs: Tensor) -> Tensor:
@@ -99,7 +101,7 @@ def _ranks_to_keep(plan: Plan, x: Tensor, mask: Tensor, in_parts: bool) -> list[
     """Return the ranks that the output and the gradients share, or none if each finds its own."""
     if plan.method is not BySorting:
         # Parts count again, since kept ranks would take a number for each cell of each window.
-        if plan.has_network or in_parts or plan.form == "mixed":
+        if in_parts or not plan.needs_ranks:
             return []
         return with_twin(steps.ranks_by_sorting, _rank, plan, x, mask)
     # Not compiled, because TensorFlow's own sort is quicker than XLA's.

@@ -21,7 +21,7 @@ def exported(plan: Plan, x: Tensor, mask: Tensor, weights: Tensor, ranks: list[T
 
 def value_anew(plan: Plan, x: Tensor, mask: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:
     """As `Plan.value`. Without `ranks`, it finds them first if it needs them."""
-    if not ranks and not plan.has_network:
+    if not ranks and plan.needs_ranks:
         ranks = plan.rank(x, mask)
     return plan.value(x, mask, weights, ranks)
 
