@@ -4,6 +4,8 @@ It is the full form with the middle ranks tied. So its max is the first of the l
 its min is the last of the smallest.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from keras import ops
 
@@ -11,6 +13,12 @@ from keras_ordinal._types import Tensor
 
 FORMS = ("full", "mixed")
 NUM_SHARES = 3
+
+
+def mix(statistics: Sequence[Tensor], shares: Tensor) -> Tensor:
+    """Return the output, from each region's max, mean and min."""
+    largest, mean, smallest = statistics
+    return shares[0] * largest + shares[1] * mean + shares[2] * smallest
 
 
 def as_rank_weights(shares: Tensor, cells: int) -> Tensor:

@@ -203,6 +203,10 @@ class Regions:
             index = ops.arange(math.prod(self.outputs), dtype="int32")
         return counts, self._math.reshape(index, (1, *self.outputs))
 
+    def real_counts(self, dtype: str) -> Tensor:
+        """Return what divides each region's sum, ready to broadcast over the output."""
+        return self.look_up(ops.maximum(ops.cast(self.counts[0], dtype), 1)[:, None])
+
     def keeps(self, weights: Tensor) -> bool:
         """Whether every region has one real cell for each row of `weights`."""
         return (

@@ -5,6 +5,7 @@ import functools
 import jax
 
 from keras_ordinal._types import Tensor
+from keras_ordinal.ops import mixed
 from keras_ordinal.ops.fast.plan import Plan, choose
 from keras_ordinal.ops.regions import Regions, Window
 
@@ -27,7 +28,22 @@ _value = jax.custom_jvp(Plan.value, nondiff_argnums=(0,))
 @_value.defjvp
 def _jvp(plan: Plan, inputs: tuple, tangents: tuple) -> tuple[Tensor, Tensor]:
     (x, mask, weights, ranks), (dx, _, dweights, _) = inputs, tangents
-    dy = plan.input_tangent(dx, mask, weights, ranks) + plan.kernel_tangent(
-        x, mask, dweights, ranks
-    )
-    return _value(plan, *inputs), dy
+    of_input = plan.input_tangent(dx, mask, weights, ranks)
+    if plan.form == "mixed":
+        of_kernel = mixed.mix(_statistics(plan, x, mask, ranks), dweights)
+    else:
+        of_kernel = plan.kernel_tangent(x, mask, dweights, ranks)
+    return _value(plan, *inputs), of_input + of_kernel
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _statistics(plan: Plan, x: Tensor, mask: Tensor, ranks: list[Tensor]) -> list[Tensor]:
+    """The max, mean and min that `ranks` holds, with the slopes that a second derivative needs."""
+    return ranks[2:]
+
+
+@_statistics.defjvp
+def _statistics_jvp(plan: Plan, inputs: tuple, tangents: tuple) -> tuple[list, list]:
+    (x, mask, ranks), (dx, _, _) = inputs, tangents
+    alone = jax.numpy.eye(mixed.NUM_SHARES, dtype=x.dtype)[..., None]
+    return _statistics(plan, *inputs), [plan.input_tangent(dx, mask, w, ranks) for w in alone]

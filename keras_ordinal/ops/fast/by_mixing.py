@@ -16,51 +16,42 @@ _FOLDS = 8
 class ByMixing(Method):
     """Only two ranks matter: `rank` finds the cell that is the max and the cell that is the min.
 
-    For the cells 7, 5, 7, 5, those are the cells 0 and 3.
+    For the cells 7, 5, 7, 5, those are the cells 0 and 3. After them it returns the `statistics`,
+    which it needed and which the kernel's gradient needs too.
     """
 
     def statistics(self, x: Tensor) -> list[Tensor]:
-        """Return each region's max, sum and min. At a tie they have no sound gradient."""
-        return [
-            self._reduce(reduce, pair, self._stack(x, filler))
-            for reduce, pair, filler in [
-                (ops.max, ops.maximum, lowest(x)),
-                (ops.sum, ops.add, 0.0),
-                (ops.min, ops.minimum, -lowest(x)),
-            ]
-        ]
+        """Return each region's max, mean and min. At a tie they have no sound gradient."""
+        largest = self._reduce(ops.max, ops.maximum, self._stack(x, lowest(x)))
+        smallest = self._reduce(ops.min, ops.minimum, self._stack(x, -lowest(x)))
+        total = self._reduce(ops.sum, ops.add, self._stack(x, 0.0))
+        if self.regions.mask is not None:
+            has_cells = ops.any(self.regions.mask, axis=1)[:, None, None]
+            largest, smallest = (ops.where(has_cells, end, 0.0) for end in (largest, smallest))
+        return [largest, total / self.regions.real_counts(x.dtype), smallest]
 
     def rank(self, x: Tensor) -> list[Tensor]:
-        regions, (largest, _, smallest) = self.regions, self.statistics(x)
-        cells, place, none = self._stack(x, 0.0), self._places(), regions.length
+        regions, (largest, mean, smallest) = self.regions, self.statistics(x)
+        cells = x[:, None] if regions.is_global else self._stack(x, 0.0)
+        place, none = self._places(), regions.length
         early, late = place, place
         if not regions.is_full:
             is_real = regions.stack(regions.real_cells())
             early, late = ops.where(is_real, place, none), ops.where(is_real, place, -1)
         early = ops.where(ops.equal(cells, largest[..., None, :]), early, none)
         late = ops.where(ops.equal(cells, smallest[..., None, :]), late, -1)
-        return [self._reduce(ops.min, ops.minimum, early), self._reduce(ops.max, ops.maximum, late)]
+        first = self._reduce(ops.min, ops.minimum, early)
+        return [first, self._reduce(ops.max, ops.maximum, late), largest, mean, smallest]
 
     def weigh(self, x: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:
-        per_region = [self._per_cell(weights[1]), *ranks]
-        mean, first, last = (tensor[..., None, :] for tensor in per_region)
-        weight = mixed.weight_of_cell(self._places(), first, last, weights[0], mean, weights[2])
+        per_region = [weights[1] / self.regions.real_counts(x.dtype), *ranks[:2]]
+        each, first, last = (tensor[..., None, :] for tensor in per_region)
+        weight = mixed.weight_of_cell(self._places(), first, last, weights[0], each, weights[2])
         return ops.sum(self._stack(x, 0.0) * weight, axis=-2)
 
     def weigh_for_kernel(self, x: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:
-        return self.mix(self.statistics(x), weights)
-
-    def mix(self, statistics: list[Tensor], shares: Tensor) -> Tensor:
-        largest, total, smallest = statistics
-        if self.regions.mask is not None:
-            has_cells = ops.any(self.regions.mask, axis=1)[:, None, None]
-            largest, smallest = (ops.where(has_cells, end, 0.0) for end in (largest, smallest))
-        return shares[0] * largest + self._per_cell(shares[1]) * total + shares[2] * smallest
-
-    def _per_cell(self, share: Tensor) -> Tensor:
-        """Divide the mean's share among each region's real cells."""
-        count = ops.maximum(ops.cast(self.regions.counts[0], share.dtype), 1)
-        return share / self.regions.look_up(count[:, None])
+        """This needs no `ranks`, and is not for differentiating in `x`."""
+        return mixed.mix(ranks[2:] or self.statistics(x), weights)
 
     def _stack(self, x: Tensor, filler: float) -> Tensor:
         return self.regions.stack(self.regions.fill(x, filler))

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from keras import ops
@@ -21,6 +22,12 @@ _MAX_CELLS_AT_ONCE = 9
 _MAX_OVERLAP = 9
 
 
+class _Step(NamedTuple):
+    regions: Regions
+    cells: list[Tensor]
+    result: Tensor
+
+
 class BySliding(ByMixing):
     """Take a large window one axis at a time, so that 13 by 13 cells cost 26 steps and not 169.
 
@@ -28,29 +35,36 @@ class BySliding(ByMixing):
     """
 
     def statistics(self, x: Tensor) -> list[Tensor]:
-        return [
-            self._slide(x, pair, filler)[-1]
-            for pair, filler in [(ops.maximum, -math.inf), (ops.add, 0.0), (ops.minimum, math.inf)]
-        ]
+        largest, smallest = (
+            self._slide(x, ops.maximum, -math.inf),
+            self._slide(x, ops.minimum, math.inf),
+        )
+        return [largest[-1].result, self._mean(x), smallest[-1].result]
 
     def rank(self, x: Tensor) -> list[Tensor]:
-        return [self._find(x, ops.maximum, -math.inf), self._find(x, ops.minimum, math.inf)]
+        largest, smallest = (
+            self._slide(x, ops.maximum, -math.inf),
+            self._slide(x, ops.minimum, math.inf),
+        )
+        first, last = _find(largest, first=True), _find(smallest, first=False)
+        return [first, last, largest[-1].result, self._mean(x), smallest[-1].result]
 
     def weigh(self, x: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:
-        regions = self.regions
+        regions, ends = self.regions, ranks[:2]
         if math.prod(tiles.reach(regions)) > _MAX_OVERLAP:
-            largest, smallest = (self._fetch(x, cell) for cell in ranks)
-            return self.mix([largest, self._sum(x), smallest], weights)
-        mean = self._per_cell(weights[1])
+            largest, smallest = (self._fetch(x, cell) for cell in ends)
+            return mixed.mix([largest, self._mean_by_pooling(x), smallest], weights)
+        of_max, each, of_min = ops.unstack(weights)
+        each = each / regions.real_counts(x.dtype)
 
         def weight_of(cell: np.ndarray, spread: tiles.Spread) -> Tensor:
-            own_mean = spread(mean) if regions.is_padded else mean
-            return mixed.weight_of_cell(cell, *map(spread, ranks), weights[0], own_mean, weights[2])
+            of_each = spread(each) if regions.is_padded else each
+            return mixed.weight_of_cell(cell, *map(spread, ends), of_max, of_each, of_min)
 
         return tiles.weighted_sum(regions, x, weight_of)
 
     @functools.cached_property
-    def _steps(self) -> list[Window]:
+    def _windows(self) -> list[Window]:
         """Windows that one after another make up the whole, the last axis first."""
         window = self.regions.window
         assert window
@@ -58,31 +72,17 @@ class BySliding(ByMixing):
             return [window]
         return [window.along(axis) for axis in reversed(range(len(window.size)))]
 
-    def _cells(self, x: Tensor, step: Window, filler: float) -> list[Tensor]:
-        return Regions(x, step).fused_cells(x, filler)
+    def _slide(self, x: Tensor, pair: Callable, filler: float) -> list[_Step]:
+        steps: list[_Step] = []
+        for window in self._windows:
+            x = materialize(steps[-1].result) if steps else x
+            regions = Regions(x, window)
+            cells = regions.fused_cells(x, filler)
+            steps.append(_Step(regions, cells, functools.reduce(pair, cells)))
+        return steps
 
-    def _slide(self, x: Tensor, pair: Callable, filler: float) -> list[Tensor]:
-        """Return `x`, and then the result of each step."""
-        results = [x]
-        for step in self._steps:
-            result = functools.reduce(pair, self._cells(results[-1], step, filler))
-            results.append(result if step is self._steps[-1] else materialize(result))
-        return results
-
-    def _find(self, x: Tensor, pair: Callable, filler: float) -> Tensor:
-        """Return the number of the first cell that is the max, or of the last that is the min."""
-        results, found, spacing = self._slide(x, pair, filler), None, 1
-        for step, before, best in zip(self._steps, results, results[1:], strict=False):
-            cells = self._cells(before, step, filler)
-            inner = [0] * len(cells) if found is None else self._cells(found, step, 0)
-            numbers = [number + i * spacing for i, number in enumerate(inner)]
-            candidates = list(zip(cells, numbers, strict=True))
-            (_, found), *others = candidates[::-1] if filler < 0 else candidates
-            for cell, number in others:
-                found = ops.where(ops.equal(cell, best), number, found)
-            found = materialize(ops.cast(found, "int32") + ops.zeros_like(best, "int32"))
-            spacing *= len(cells)
-        return found
+    def _mean(self, x: Tensor) -> Tensor:
+        return self._slide(x, ops.add, 0.0)[-1].result / self.regions.real_counts(x.dtype)
 
     def _fetch(self, x: Tensor, cell: Tensor) -> Tensor:
         regions, filled = self.regions, self.regions.fill(x, 0.0)
@@ -92,8 +92,23 @@ class BySliding(ByMixing):
         place = ops.reshape(place, (-1, len(places), regions.channels))
         return ops.reshape(ops.take_along_axis(rows, place, axis=1), (-1, *cell.shape[1:]))
 
-    def _sum(self, x: Tensor) -> Tensor:
-        for step in self._steps:
-            x = Regions(x, step).fill(x, 0.0)
-            x = ops.average_pool(x, step.size, step.strides, "valid", "channels_last")
-        return x * self.regions.length
+    def _mean_by_pooling(self, x: Tensor) -> Tensor:
+        """In the transpose of `_mean`, XLA would work out the first step anew for each cell."""
+        for window in self._windows:
+            x = Regions(x, window).fill(x, 0.0)
+            x = ops.average_pool(x, window.size, window.strides, "valid", "channels_last")
+        return x * (self.regions.length / self.regions.real_counts(x.dtype))
+
+
+def _find(steps: list[_Step], first: bool) -> Tensor:
+    """Return the number of the first or the last cell that equals its window's result."""
+    found, spacing = None, 1
+    for regions, cells, result in steps:
+        inner = [0] * len(cells) if found is None else regions.fused_cells(found, 0)
+        candidates = [(cell, inner[i] + i * spacing) for i, cell in enumerate(cells)]
+        (_, found), *others = candidates[::-1] if first else candidates
+        for cell, number in others:
+            found = ops.where(ops.equal(cell, result), number, found)
+        found = materialize(ops.zeros_like(result, "int32") + found)
+        spacing *= len(cells)
+    return found

@@ -8,6 +8,7 @@ from keras import ops
 
 from keras_ordinal._types import Tensor
 from keras_ordinal.ops.backend.export import pool_for_export, pool_mixed_for_export
+from keras_ordinal.ops.backend.torch.mixing import ByMaxPooling
 from keras_ordinal.ops.fast import networks
 from keras_ordinal.ops.fast.base import pool_by_network
 from keras_ordinal.ops.fast.by_mixing import ByMixing
@@ -37,8 +38,12 @@ def pool(x: Tensor, weights: Tensor, window: Window | None, mask: Tensor, form: 
 def _pool_mixed(regions: Regions, x: Tensor, shares: Tensor) -> Tensor:
     if torch.onnx.is_in_onnx_export():
         return pool_mixed_for_export(regions, x, shares)
-    method = ByMixing(regions)
-    return method.weigh(x, shares, method.rank(x.detach()))
+
+    def pool_plainly(x: Tensor, shares: Tensor) -> Tensor:
+        method = ByMixing(regions)
+        return method.weigh(x, shares, method.rank(x.detach()))
+
+    return ByMaxPooling(regions).pool(x, shares, pool_plainly)
 
 
 def _launcher_for(x: Tensor, table: Tensor) -> ModuleType | None:

@@ -1,0 +1,61 @@
+"""Poolings that work in place and bring their own gradient, which autograd can't see into."""
+
+import abc
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from keras_ordinal._types import Tensor
+from keras_ordinal.ops.regions import Regions
+
+type Plain = Callable[[Tensor, Tensor], Tensor]
+
+
+class ByHand(abc.ABC):
+    def __init__(self, regions: Regions) -> None:
+        self.regions = regions
+
+    @abc.abstractmethod
+    def forward(self, x: Tensor, weights: Tensor, for_gradients: bool) -> list[Tensor]:
+        """Return the output, and then what `backward` needs."""
+
+    @abc.abstractmethod
+    def backward(self, dy: Tensor, x: Tensor, weights: Tensor, *kept: Tensor) -> list[Tensor]:
+        """Return the gradients of `x` and `weights`."""
+
+    def pool(self, x: Tensor, weights: Tensor, plain: Plain) -> Tensor:
+        """`plain` gives the same by differentiable operations, for compilers and other modes."""
+        if torch.compiler.is_compiling() or torch.jit.is_tracing():
+            return plain(x, weights)
+        if not (is_ordinary(x) and is_ordinary(weights) and x.numel()):
+            return plain(x, weights)
+        if torch.is_grad_enabled() and (x.requires_grad or weights.requires_grad):
+            return _WithGradient.apply(x, weights, self, plain)
+        return self.forward(x, weights, for_gradients=False)[0]
+
+
+class _WithGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weights: Tensor, method: ByHand, plain: Plain) -> Tensor:
+        y, *kept = method.forward(x, weights, for_gradients=True)
+        ctx.method, ctx.plain = method, plain
+        ctx.save_for_backward(x, weights, *kept)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, ...]:
+        x, weights, *kept = ctx.saved_tensors
+        if torch.is_grad_enabled() or not is_ordinary(dy):
+            # A higher derivative, or a batch of gradients at once.
+            return *torch.func.vjp(ctx.plain, x, weights)[1](dy), None, None
+        return *ctx.method.backward(dy, x, weights, *kept), None, None
+
+
+def is_ordinary(tensor: Tensor) -> bool:
+    """Whether it has values to read, as no stand-in of `torch.func` has, and carries no tangent."""
+    try:
+        has_values = bool(tensor.data_ptr())
+    except RuntimeError:
+        return False
+    return has_values and torch.autograd.forward_ad.unpack_dual(tensor).tangent is None
