@@ -58,3 +58,8 @@ def normalize(kernel):
     clipped = np.maximum(np.asarray(kernel, "float64"), 0)
     clipped[:, clipped.sum(0) == 0] = 1
     return clipped / clipped.sum(0)
+
+
+def max_mean_min(cells):
+    """Return those three poolings' kernels, as the columns that the mixed form's shares weigh."""
+    return np.stack([np.eye(cells)[0], np.full(cells, 1 / cells), np.eye(cells)[-1]], axis=1)

@@ -8,9 +8,9 @@ import keras_ordinal as ko
 from tests import oracle
 from tests.helpers import BACKEND, assert_close, normal, only_on, random_weights, with_ties
 
-# Packed, counted with a network, and counted without one, all with borders.
+# Packed, counted with a network, and counted without one, all with borders. Then 2x2 mixed.
 pytestmark = pytest.mark.parametrize(
-    "size", [2, *(pytest.param(size, marks=pytest.mark.slow) for size in (5, 9))]
+    "size", [2, *(pytest.param(size, marks=pytest.mark.slow) for size in (5, 9, "mixed"))]
 )
 
 
@@ -18,15 +18,22 @@ class Problem:
     """The loss sum(y**3) / 3, with its derivatives from the oracle."""
 
     def __init__(self, size):
+        self.form = "mixed" if size == "mixed" else "full"
+        size = 2 if size == "mixed" else size
+        self.parts = oracle.max_mean_min(4) if self.form == "mixed" else np.eye(size * size)
         self.geometry = {"pool_size": (size, size), "strides": (2, 2), "padding": "same"}
-        self.arrays = with_ties(2, 3, 5, 2), random_weights(size * size, 2)
+        self.arrays = with_ties(2, 3, 5, 2), random_weights(self.parts.shape[1], 2)
         self.steps = [normal(*array.shape) for array in self.arrays]
         self.inputs = tuple(map(ops.convert_to_tensor, self.arrays))
         self.tangents = tuple(map(ops.convert_to_tensor, self.steps))
-        self.y, self.dx, _ = oracle.pool(*self.arrays, **self.geometry)
+        self.y, self.dx, _ = self.oracle(*self.arrays)
+
+    def oracle(self, x, weights, dy=None):
+        y, dx, dweights = oracle.pool(x, self.parts @ weights, dy=dy, **self.geometry)
+        return y, dx, self.parts.T @ dweights
 
     def pool(self, x, weights):
-        return ko.ops.ordinal_pool(x, weights, **self.geometry)
+        return ko.ops.ordinal_pool(x, weights, **self.geometry, form=self.form)
 
     def loss(self, x, weights):
         return ops.sum(self.pool(x, weights) ** 3) / 3
@@ -43,13 +50,13 @@ class Problem:
         return [(a - b) / 4e-9 for a, b in zip(ahead, behind, strict=True)]
 
     def check_jvp(self, actual):
-        (expected,) = self.along_steps(lambda x, w: oracle.pool(x, w, **self.geometry)[:1])
+        (expected,) = self.along_steps(lambda x, w: self.oracle(x, w)[:1])
         assert_close(actual, expected, 1e-3)
 
     def check_hessian_product(self, actual):
         def gradients(x, weights):
-            y = oracle.pool(x, weights, **self.geometry)[0]
-            return oracle.pool(x, weights, dy=y**2, **self.geometry)[1:]
+            y = self.oracle(x, weights)[0]
+            return self.oracle(x, weights, y**2)[1:]
 
         for got, expected in zip(actual, self.along_steps(gradients), strict=True):
             assert_close(got, expected, 1e-3)
@@ -174,3 +181,12 @@ class TestFunctionTransforms:
         x, weights = problem.inputs
         gradient = transforms.grad(lambda sample: problem.pool(sample[None], weights).sum())
         assert_close(transforms.vmap(gradient)(x), problem.dx)
+
+
+@only_on("torch")
+def test_second_order_by_autograd(size):
+    import torch
+
+    problem = Problem(size)
+    product = torch.autograd.functional.vhp(problem.loss, problem.inputs, problem.tangents)[1]
+    problem.check_hessian_product(product)

@@ -13,7 +13,7 @@ from keras import ops
 
 import keras_ordinal as ko
 from keras_ordinal.ops.definition import resample
-from keras_ordinal.ops.fast import networks, plan
+from keras_ordinal.ops.fast import by_numpy, networks, plan
 from tests import oracle
 from tests.helpers import (
     BACKEND,
@@ -135,6 +135,21 @@ def test_the_method_for_a_gpu(monkeypatch):
     check_global((23,), 16, True, channels=5)
     check_global((17, 17), 289, False, channels=6)
     assert chosen[-1].method.__name__ == "ByReducing"
+
+
+@only_on("torch")
+def test_windows_swapped_in_uneven_parts(monkeypatch):
+    monkeypatch.setattr("keras_ordinal.ops.backend.torch.swapping.ELEMENTS_A_THREAD", 100)
+    monkeypatch.setattr("torch.get_num_threads", lambda: 1)
+    geometry = {"pool_size": (3,), "strides": (2,), "padding": "same"}
+    pool = functools.partial(ko.ops.ordinal_pool, **geometry)
+    check(pool, with_ties(5, 11, 3), random_weights(3, 3), "eager", **geometry)
+
+
+def test_numpy_orders_as_a_stable_sort():
+    cells = np.concatenate([with_ties(7, 10, 500), normal(7, 10, 500) * 1e30], axis=-1)
+    cells[..., :2] = -np.inf, np.inf
+    np.testing.assert_array_equal(by_numpy.order(cells, 2), np.argsort(-cells, kind="stable"))
 
 
 def test_channels_counted_in_blocks():

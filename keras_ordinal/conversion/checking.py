@@ -15,7 +15,9 @@ import numpy as np
 
 from keras_ordinal._types import Tensor
 from keras_ordinal.conversion.rebuilding import Rebuilt
+from keras_ordinal.conversion.replacement import is_approximated
 from keras_ordinal.conversion.running import Output, Run, run, to_numpy
+from keras_ordinal.layers import GlobalOrdinalPooling1D
 
 # As shares of the largest value. A GPU may multiply float32 with 10 bits, and sum in any order.
 _TOLERANCES = {"bfloat16": 4e-2, "float16": 1e-2, "": 2e-3}
@@ -31,7 +33,7 @@ def check(source: keras.Model, rebuilt: Rebuilt, expected: Run) -> None:
         for old, new in rebuilt.replaced
     }
     try:
-        actual = run(rebuilt.model, expected.sample, hooks, _spoiled(source))
+        actual = run(rebuilt.model, expected.sample, hooks, _spoiled(source, rebuilt))
     except Exception as error:
         raise ValueError(f"The copy of '{source.name}' fails where it runs: {error}") from error
     originals = {id(new): old for old, new in rebuilt.copies}
@@ -63,10 +65,24 @@ def check(source: keras.Model, rebuilt: Rebuilt, expected: Run) -> None:
             )
 
 
-def _spoiled(source: keras.Model) -> list[tuple[keras.Variable, Tensor]]:
+def describe_move(rebuilt: Rebuilt, expected: Run) -> str:
+    """Say how far the copy's outputs are from the source's, for a copy that isn't exact."""
+    (_, actual), (_, wanted) = run(rebuilt.model, expected.sample, {}).calls[-1], expected.calls[-1]
+    pairs = [
+        (ours.values.astype("float64"), theirs.values.astype("float64"))
+        for ours, theirs in zip(actual, wanted, strict=True)
+        if theirs.values.dtype.kind in "biuf" and ours.shape == theirs.shape
+    ]
+    moved = max((_largest(ours - theirs) for ours, theirs in pairs), default=0)
+    largest = max((_largest(theirs) for _, theirs in pairs), default=0)
+    return f"moved by up to {moved:.3g}, where the largest is {largest:.3g}"
+
+
+def _spoiled(source: keras.Model, rebuilt: Rebuilt) -> list[tuple[keras.Variable, Tensor]]:
     """Return NaN for the source's weights, to show up any layer that still reads them."""
     nans = functools.cache(lambda shape, dtype: keras.ops.full(shape, np.nan, dtype))
-    floats = [weight for weight in source.weights if "float" in weight.dtype]
+    compared = {id(weight) for old, _ in rebuilt.replaced for weight in old.weights}
+    floats = [w for w in source.weights if "float" in w.dtype and id(w) not in compared]
     return [(weight, nans(tuple(weight.shape), weight.dtype)) for weight in floats]
 
 
@@ -80,10 +96,10 @@ def _compare_poolings(
 ) -> Tensor:
     x = args[0] if args else kwargs["inputs"]
     ours = call(*args, **kwargs)
-    takes_mask = isinstance(old, keras.layers.GlobalAveragePooling1D)
+    takes_mask = isinstance(old, keras.layers.GlobalAveragePooling1D | GlobalOrdinalPooling1D)
     theirs = old.call(x, mask=kwargs.get("mask")) if takes_mask else old.call(x)
     cells, actual, wanted = map(to_numpy, (x, ours, theirs))
-    if cells is None or actual is None or wanted is None:
+    if is_approximated(old) or cells is None or actual is None or wanted is None:
         return theirs
     if actual.shape == wanted.shape:
         # A made-up batch may overflow or leave a function's domain, and no pooling is to blame.

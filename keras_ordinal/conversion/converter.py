@@ -9,7 +9,12 @@ import keras
 
 from keras_ordinal.conversion import checking, inputs
 from keras_ordinal.conversion.rebuilding import copy_model, replace_poolings, require_graph
-from keras_ordinal.conversion.replacement import InexactError, is_classic_pooling, replacement
+from keras_ordinal.conversion.replacement import (
+    InexactError,
+    is_approximated,
+    is_convertible,
+    replacement,
+)
 from keras_ordinal.conversion.surveying import survey
 from keras_ordinal.layers import GlobalOrdinalPooling1D
 from keras_ordinal.traversal import walk
@@ -21,6 +26,10 @@ class PoolingLeftWarning(UserWarning):
 
 class UncheckedWarning(UserWarning):
     """`convert` could not run the model, so it could not check its work."""
+
+
+class OutputsMovedWarning(UserWarning):
+    """`convert` gave full layers the nearest mixed kernel, which changes the outputs."""
 
 
 def convert(
@@ -48,7 +57,9 @@ def convert(
             several inputs, a list of shapes, or a dict of them by the inputs' names.
         num_ranks: The ranks of each average over a whole map. Defaults to one a cell, or to 64
             where the size is unknown. A global max always has one a cell, which keeps it exact.
-        form: The new layers' form, `"full"` or `"mixed"`.
+        form: The new layers' form, `"full"` or `"mixed"`. Ordinal layers of the other form are
+            converted too. A full one gets the nearest mixed kernel, and a warning says how far
+            that moved the outputs on the sample.
         kernel_initializer: A start for all the new kernels, such as `"mixed"`, for a model that
             will train from scratch. The predictions then change, and nothing is compared.
         sample: A batch of inputs for the check, as arrays like those that `predict` takes. Its
@@ -72,14 +83,17 @@ def convert(
         name="arguments",
     )
     require_graph(model)
-    chosen, shapes = choose(model, layers), inputs.batch_shapes(model, input_shape)
+    chosen, shapes = choose(model, layers, form), inputs.batch_shapes(model, input_shape)
     if not chosen:
-        raise ValueError(f"Converted nothing in '{model.name}'. It has no max or average pooling.")
+        raise ValueError(
+            f"Converted nothing in '{model.name}'. It has no max or average pooling, "
+            "and no ordinal one of the other form."
+        )
     if not inputs.accepts(model, shapes):
         # The check must run the source, and may not build it.
-        positions = [layer in chosen for layer in filter(is_classic_pooling, walk(model))]
+        positions = [layer in chosen for layer in choose(model, None, form)]
         model = copy_model(model, input_shape)
-        chosen = list(itertools.compress(filter(is_classic_pooling, walk(model)), positions))
+        chosen = list(itertools.compress(choose(model, None, form), positions))
     found = survey(model, shapes, sample)
 
     def replace(pooling: keras.Layer, x: keras.KerasTensor) -> keras.Layer:
@@ -93,6 +107,16 @@ def convert(
         raise ValueError(f"Converted nothing in '{model.name}'. {' '.join(notes)}")
     if kernel_initializer is None and found.run:
         checking.check(model, rebuilt, found.run)
+        if names := [old.name for old, _ in rebuilt.replaced if is_approximated(old)]:
+            batch = (
+                "a made-up batch (pass real inputs as `sample`)" if sample is None else "`sample`"
+            )
+            warnings.warn(
+                f"Gave {names} the nearest mixed kernel. On {batch}, the outputs of "
+                f"'{model.name}' {checking.describe_move(rebuilt, found.run)}.",
+                OutputsMovedWarning,
+                stacklevel=2,
+            )
     elif kernel_initializer is None:
         warnings.warn(
             f"The copy of '{model.name}' is unchecked, because the model fails on a made-up "
@@ -105,16 +129,16 @@ def convert(
     return rebuilt.model
 
 
-def choose(model: keras.Model, layers: Any) -> list[keras.Layer]:
-    """Return the poolings that `layers` stands for."""
+def choose(model: keras.Model, layers: Any, form: str | None = None) -> list[keras.Layer]:
+    """Return the poolings that `layers` stands for: with `form`, those of the other form too."""
     everything = walk(model)
-    poolings = list(filter(is_classic_pooling, everything))
+    poolings = [layer for layer in everything if is_convertible(layer, form)]
     if layers is None:
         return poolings
     chosen = []
     for wanted in [layers] if isinstance(layers, str | keras.Layer) else layers:
         matches = [layer for layer in everything if wanted is layer or wanted == layer.name]
-        found = [inner for layer in matches for inner in walk(layer) if is_classic_pooling(inner)]
+        found = [inner for layer in matches for inner in walk(layer) if is_convertible(inner, form)]
         if not found:
             raise ValueError(
                 f"`layers` must be among the poolings of '{model.name}': "

@@ -9,7 +9,7 @@ import keras
 from keras_ordinal._types import Shape
 from keras_ordinal.conversion import inputs, internals, subclasses
 from keras_ordinal.conversion.copying import Copier, reaches_state
-from keras_ordinal.conversion.replacement import InexactError, is_classic_pooling
+from keras_ordinal.conversion.replacement import InexactError, is_convertible
 from keras_ordinal.traversal import has_graph, unused_name, walk
 
 SUBCLASSED = "its code can't be rewritten; use an ordinal layer in its constructor"
@@ -269,7 +269,11 @@ class ConvertedModel(subclasses.SavesPoolings):
     def from_config(cls, config: dict[str, Any]) -> keras.Model:
         model = keras.saving.deserialize_keras_object(config["source"])
         pairs = zip(subclasses.poolings(model), config["poolings"], strict=True)
-        saved = {old: new for old, new in pairs if new and is_classic_pooling(old)}
+        saved = {
+            old: new
+            for old, new in pairs
+            if new and is_convertible(old, new["config"].get("form", "full"))
+        }
 
         def replace(pooling: keras.Layer, x: keras.KerasTensor) -> keras.Layer:
             return keras.saving.deserialize_keras_object(saved[pooling])

@@ -83,10 +83,11 @@ class OrdinalLayer(keras.layers.Layer):
         """
         if not self.built:
             raise AttributeError(f"Build layer '{self.name}' before you read `rank_weights`.")
-        weights = self._normalized_kernel()
+        weights = self.normalized_kernel()
         return weights if self.form == "full" else mixed.as_rank_weights(weights, self._ranks)
 
-    def _normalized_kernel(self) -> Tensor:
+    def normalized_kernel(self) -> Tensor:
+        """Return `kernel` as it acts: the rank weights, or in the mixed form the shares."""
         return normalize(_with_gradient_times(self._scale, self.kernel))
 
     def _start(self) -> Callable[..., Tensor]:

@@ -58,7 +58,7 @@ class GlobalPooling(OrdinalLayer):
             inputs = self._with_at_most_one_cell_a_rank(inputs)
         return global_ordinal_pool(
             inputs,
-            self._normalized_kernel(),
+            self.normalized_kernel(),
             self.data_format,
             self.keepdims,
             mask=mask,

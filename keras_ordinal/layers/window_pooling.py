@@ -40,7 +40,7 @@ class WindowPooling(OrdinalLayer):
     def call(self, inputs: Tensor) -> Tensor:
         return ordinal_pool(
             inputs,
-            self._normalized_kernel(),
+            self.normalized_kernel(),
             self.pool_size,
             self.strides,
             self.padding,

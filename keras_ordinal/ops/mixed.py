@@ -29,6 +29,26 @@ def as_rank_weights(shares: Tensor, cells: int) -> Tensor:
     return ops.sum(ops.convert_to_tensor(_parts(cells), shares.dtype)[..., None] * shares, axis=1)
 
 
+def nearest_shares(weights: np.ndarray) -> np.ndarray:
+    """Return the shares whose kernel is nearest to (ranks, channels) `weights` that sum to 1.
+
+    Those kernels fill a triangle. The nearest point of its plane levels the middle ranks, and
+    where that lies outside, the answer is on an edge.
+    """
+    cells, corners = len(weights), np.eye(NUM_SHARES)
+    parts, candidates = _parts(cells), []
+    for start, end in [(1, 0), (1, 2), (0, 2)]:
+        edge = parts[:, end] - parts[:, start]
+        along = np.clip(edge @ (weights - parts[:, [start]]) / (edge @ edge or 1), 0, 1)
+        candidates.append(np.outer(corners[start], 1 - along) + np.outer(corners[end], along))
+    if cells > 2:
+        level = weights[1:-1].mean(axis=0)
+        inside = np.stack([weights[0] - level, cells * level, weights[-1] - level])
+        candidates.append(np.where(inside.min(axis=0) >= 0, inside, candidates[0]))
+    distances = [np.square(parts @ shares - weights).sum(axis=0) for shares in candidates]
+    return np.choose(np.argmin(distances, axis=0), candidates)
+
+
 def _parts(cells: int) -> np.ndarray:
     """Return the kernels of the max, the mean and the min, as three columns."""
     ranks = np.arange(cells)

@@ -27,14 +27,6 @@ class Window:
     strides: tuple[int, ...]
     padding: str
 
-    def along(self, axis: int) -> "Window":
-        """Return the window that pools this one's `axis` and leaves the others as they are."""
-        size, strides = (
-            tuple(n if i == axis else 1 for i, n in enumerate(numbers))
-            for numbers in (self.size, self.strides)
-        )
-        return Window(size, strides, self.padding)
-
 
 def count_windows(size: Any, pool: int, stride: int, padding: str) -> Any:
     return (size - (pool if padding == "valid" else 1)) // stride + 1
@@ -124,14 +116,19 @@ class Regions:
         """
         if not self.is_padded or any(stride < pool for _, pool, stride in self._axes()):
             return self.cells(self.fill(x, value))
+        return [
+            _pad(x[(slice(None), *slices)], pads, value) for slices, pads in self.clipped_cells()
+        ]
+
+    def clipped_cells(self) -> list[tuple]:
+        """Return each cell's slices of the input itself, and the windows it misses at each end."""
         per_axis = [
             [_clip(range(i, i + windows * stride, stride), size) for i in range(-pad, pool - pad)]
             for (size, pool, stride), windows, (pad, _) in zip(
                 self._axes(), self.outputs, self.pads, strict=True
             )
         ]
-        cells = (zip(*cell, strict=True) for cell in itertools.product(*per_axis))
-        return [_pad(x[(slice(None), *slices)], pads, value) for slices, pads in cells]
+        return [tuple(zip(*cell, strict=True)) for cell in itertools.product(*per_axis)]
 
     def along(self, axis: int) -> Tensor:
         """Return (windows, pool): where each window's cells lie on one axis of the filled input."""
@@ -205,6 +202,8 @@ class Regions:
 
     def real_counts(self, dtype: str) -> Tensor:
         """Return what divides each region's sum, ready to broadcast over the output."""
+        if self.is_full and self.is_static:
+            return float(self.length)
         return self.look_up(ops.maximum(ops.cast(self.counts[0], dtype), 1)[:, None])
 
     def keeps(self, weights: Tensor) -> bool:

@@ -63,14 +63,19 @@ class BySliding(ByMixing):
 
         return tiles.weighted_sum(regions, x, weight_of)
 
-    @functools.cached_property
+    @property
     def _windows(self) -> list[Window]:
-        """Windows that one after another make up the whole, the last axis first."""
+        """Windows that one after another pool the same cells: one an axis, the last first."""
         window = self.regions.window
         assert window
         if self.regions.length <= _MAX_CELLS_AT_ONCE:
             return [window]
-        return [window.along(axis) for axis in reversed(range(len(window.size)))]
+
+        def only(axis: int, numbers: tuple[int, ...]) -> tuple[int, ...]:
+            return tuple(n if i == axis else 1 for i, n in enumerate(numbers))
+
+        axes = reversed(range(len(window.size)))
+        return [Window(only(i, window.size), only(i, window.strides), window.padding) for i in axes]
 
     def _slide(self, x: Tensor, pair: Callable, filler: float) -> list[_Step]:
         steps: list[_Step] = []

@@ -105,6 +105,9 @@ def _ranks_to_keep(plan: Plan, x: Tensor, mask: Tensor, in_parts: bool) -> list[
             return []
         return with_twin(steps.ranks_by_sorting, _rank, plan, x, mask)
     # Not compiled, because TensorFlow's own sort is quicker than XLA's.
+    is_in_xla = not tf.executing_eagerly() and context.is_tracing_for_xla()
+    if not (plan.on_gpu or is_in_xla) and x.dtype == tf.float32:
+        return [with_twin(steps.short_order, steps.short_order_by_numpy, plan, x, mask)]
     if not in_parts:
         return plan.rank(x, mask)
     # LiteRT can't convert the loop, even though nothing there reads its result.

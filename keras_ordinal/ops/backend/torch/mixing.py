@@ -36,7 +36,7 @@ class ByMaxPooling(ByHand):
         if regions.mask is not None:
             is_empty = ~regions.mask.any(1)[:, None, None]
             largest.masked_fill_(is_empty, 0), negated.masked_fill_(is_empty, 0)
-        count = regions.real_counts(x.dtype)
+        count = torch.as_tensor(regions.real_counts(x.dtype), dtype=x.dtype)
         y = (largest * shares[0]).addcmul_(mean.div_(count), shares[1])
         y.addcmul_(negated, shares[2], value=-1)
         return [y, count, largest, mean, negated, first, last]
@@ -49,7 +49,8 @@ class ByMaxPooling(ByHand):
 
         dx = self._spread(dy * (shares[1] / count))
         rows = dx.flatten(1, -2)
-        rows.scatter_add_(1, first.flatten(1, -2), (dy * shares[0]).flatten(1, -2))
+        torch.mul(dy, shares[0], out=product)
+        rows.scatter_add_(1, first.flatten(1, -2), product.flatten(1, -2))
         mirrored = dy.flip(self.axes).mul_(shares[2])
         rows.scatter_add_(1, rows.shape[1] - 1 - last.flatten(1, -2), mirrored.flatten(1, -2))
         # Padding is cut off, and cells that no window reaches are added.

@@ -8,8 +8,10 @@ from keras import ops
 
 from keras_ordinal._types import Tensor
 from keras_ordinal.ops.backend.export import pool_for_export, pool_mixed_for_export
+from keras_ordinal.ops.backend.torch.by_hand import can_read
 from keras_ordinal.ops.backend.torch.mixing import ByMaxPooling
-from keras_ordinal.ops.fast import networks
+from keras_ordinal.ops.backend.torch.swapping import BySwapping
+from keras_ordinal.ops.fast import by_numpy, networks
 from keras_ordinal.ops.fast.base import pool_by_network
 from keras_ordinal.ops.fast.by_mixing import ByMixing
 from keras_ordinal.ops.fast.by_packing import ByPacking
@@ -32,6 +34,8 @@ def pool(x: Tensor, weights: Tensor, window: Window | None, mask: Tensor, form: 
 
     if method is not BySorting and mask is None and (launching := _launcher_for(x, table)):
         return launching.Pool.apply(x.contiguous(), table.contiguous(), window, pool_plainly)
+    if x.is_cpu and window and issubclass(method, ByPacking):
+        return BySwapping(regions).pool(x.to(table.dtype), table, pool_plainly)
     return pool_plainly(x, table)
 
 
@@ -71,7 +75,11 @@ def _launcher(device: torch.device) -> ModuleType | None:
 def _by_sorting(regions: Regions, x: Tensor, table: Tensor) -> Tensor:
     # The filler sorts last, where the weight is 0.
     rows = regions.stack(regions.fill(x, lowest(x))).mT.contiguous()
-    ordered = torch.sort(rows, descending=True, stable=True).values
+    if rows.is_cpu and rows.dtype == torch.float32 and can_read(rows):
+        order = by_numpy.order(rows.detach().numpy(), torch.get_num_threads())
+        ordered = rows.gather(-1, torch.from_numpy(order).long())
+    else:
+        ordered = torch.sort(rows, descending=True, stable=True).values
     if not regions.is_full:
         # Or its huge gradient would swamp the weights'. Counted, as a real cell may be as low.
         counts = ops.convert_to_tensor(regions.counts[0])[:, None, None]
