@@ -95,7 +95,7 @@ def _in_form(
 ) -> layers.OrdinalLayer:
     if type(layer) not in (twin for twin, _ in _TWINS.values()):
         raise InexactError(f"a {type(layer).__name__} may pool in its own way; use a plain layer")
-    sizes = getattr(layer, "pool_size", None) or split_shape(x.shape, layer.data_format)[0]
+    sizes: Any = getattr(layer, "pool_size", None) or split_shape(x.shape, layer.data_format)[0]
     options = layer.get_config() | {"form": form, "kernel_regularizer": layer.kernel_regularizer}
     options = {k: v for k, v in options.items() if k not in ("num_ranks", "implementation")}
     if form == "full" and None in sizes:

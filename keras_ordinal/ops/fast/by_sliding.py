@@ -59,7 +59,8 @@ class BySliding(ByMixing):
 
         def weight_of(cell: np.ndarray, spread: tiles.Spread) -> Tensor:
             of_each = spread(each) if regions.is_padded else each
-            return mixed.weight_of_cell(cell, *map(spread, ends), of_max, of_each, of_min)
+            first, last = map(spread, ends)
+            return mixed.weight_of_cell(cell, first, last, of_max, of_each, of_min)
 
         return tiles.weighted_sum(regions, x, weight_of)
 

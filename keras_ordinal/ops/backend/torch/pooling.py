@@ -45,7 +45,9 @@ def _pool_mixed(regions: Regions, x: Tensor, shares: Tensor) -> Tensor:
 
     def pool_plainly(x: Tensor, shares: Tensor) -> Tensor:
         method = ByMixing(regions)
-        return method.weigh(x, shares, method.rank(x.detach()))
+        # Keras refuses the max of an empty batch.
+        ranks = method.rank(x.detach()) if x.numel() else [x.new_zeros(1)] * 2
+        return method.weigh(x, shares, ranks)
 
     return ByMaxPooling(regions).pool(x, shares, pool_plainly)
 
