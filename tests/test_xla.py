@@ -63,6 +63,21 @@ def test_the_plain_twin_of_counting_gives_the_same_ranks():
     assert_close(steps.ranks_by_sorting(plan, x, mask)[0], plan.rank(x, mask)[0].numpy())
 
 
+def test_numpy_sorts_in_this_process_and_stays_out_of_the_graph(monkeypatch):
+    shapes, order = [], steps.by_numpy.order
+
+    def spy(cells, threads):
+        shapes.append(cells.shape)
+        return order(cells, threads)
+
+    monkeypatch.setattr(steps.by_numpy, "order", spy)
+    layer, x = ko.GlobalOrdinalPooling1D(kernel_initializer="max"), normal(2, 409, 3)
+    function = tf.function(layer, autograph=False).get_concrete_function(x)
+    assert_close(function(x), x.max(axis=1))
+    assert shapes == [(2, 1, 3, 409)]
+    assert "PyFunc" not in str(function.graph.as_graph_def())
+
+
 def test_the_probe_knows_when_xla_will_compile():
     for compiled in (False, True):
         probe = tf.function(lambda: tf.constant(context.is_tracing_for_xla()), jit_compile=compiled)
