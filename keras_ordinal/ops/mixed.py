@@ -59,5 +59,6 @@ def weight_of_cell(
     cell: Tensor, first: Tensor, last: Tensor, of_max: Tensor, of_each: Tensor, of_min: Tensor
 ) -> Tensor:
     """Return the weight of the cell numbered `cell`, where `first` is the max, `last` the min."""
-    extra = ops.where(ops.equal(cell, first), of_max, 0.0)
-    return of_each + extra + ops.where(ops.equal(cell, last), of_min, 0.0)
+    # Under `tf.vectorized_map`, adding `of_each` afterwards would broadcast over too many axes.
+    weight = ops.where(ops.equal(cell, first), of_each + of_max, of_each)
+    return weight + ops.where(ops.equal(cell, last), of_min, 0.0)
