@@ -102,13 +102,15 @@ class Task:
         """Return the inputs, targets and weights as a loss or a metric gets them in `fit`."""
         return keras.utils.unpack_x_y_sample_weight(to_tensors(self.feed(batch)))
 
-    def rank(self, labels: np.ndarray, output: np.ndarray) -> np.ndarray:
+    def rank(self, y: Tensor, output: Tensor) -> Tensor:
         """Return how many classes come before each true one. Of equal outputs, the first wins."""
         if self.units == 1:
-            output = np.hstack([np.full_like(output, self.threshold), output])
-        own = np.take_along_axis(output, labels[:, None], axis=1)
-        is_earlier = np.arange(output.shape[1]) < labels[:, None]
-        return np.where(is_earlier, output >= own, output > own).sum(axis=1, dtype="int32")
+            output = ops.concatenate([ops.zeros_like(output) + self.threshold, output], axis=1)
+        is_one_hot = len(y.shape) == 2 and y.shape[1] != 1
+        labels = ops.reshape(ops.cast(ops.argmax(y, axis=1) if is_one_hot else y, "int32"), (-1, 1))
+        own = ops.take_along_axis(output, labels, axis=1)
+        is_before = ops.where(ops.arange(output.shape[1]) < labels, output >= own, output > own)
+        return ops.sum(ops.cast(is_before, "int32"), axis=1)
 
     def describe(self) -> dict[str, Any]:
         """Return what tells this loss from others."""
@@ -154,12 +156,7 @@ class Task:
         return working[0]
 
     def _error(self, y: Tensor, output: Tensor) -> Tensor:
-        if self.units == 1:
-            return ops.cast(ops.not_equal(output > self.threshold, y > 0.5), "float32")
-        is_one_hot = len(y.shape) == 2 and y.shape[1] != 1
-        labels = ops.argmax(y, axis=1) if is_one_hot else ops.reshape(y, (-1,))
-        guesses = ops.cast(ops.argmax(output, axis=1), "int32")
-        return ops.cast(ops.not_equal(guesses, ops.cast(labels, "int32")), "float32")
+        return ops.cast(self.rank(y, output) > 0, "float32")
 
 
 def is_number(value: Any) -> bool:

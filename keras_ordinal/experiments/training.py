@@ -19,7 +19,7 @@ from keras_ordinal import templates
 from keras_ordinal.experiments.data import Data, preprocessing, splits
 from keras_ordinal.experiments.data.splits import Batch, Split
 from keras_ordinal.experiments.recipes import Recipe
-from keras_ordinal.experiments.task import Task, is_number, to_numpy
+from keras_ordinal.experiments.task import Task, is_number, to_numpy, to_tensors
 
 # The test set is scored in about this many blocks, whose spread shows the luck of its samples.
 MIN_BLOCKS, MAX_BLOCKS = 40, 100
@@ -175,13 +175,13 @@ class Learner:
         return (totals + (len(states) - 1) * (np.mean(without, axis=0) - without)).T
 
     def _rank_classes(self) -> dict[str, np.ndarray]:
-        labels: list[Any] = []
-        ranks = []
-        for x, y, *_ in self.setup.tests(None):
-            output = keras.tree.flatten(self.model.predict_on_batch(x))[0]
-            labels.append(splits.class_indices(y))
-            ranks.append(self.setup.task.rank(labels[-1], np.asarray(output, "float32")))
-        return {"labels": np.concatenate(labels), "ranks": np.concatenate(ranks)}
+        found = [
+            (splits.class_indices(y), keras.tree.flatten(self.model.predict_on_batch(x))[0])
+            for x, y, *_ in self.setup.tests(None)
+        ]
+        labels, outputs = map(np.concatenate, zip(*found, strict=True))
+        ranks = self.setup.task.rank(*to_tensors((labels, outputs.astype("float32"))))
+        return {"labels": labels, "ranks": keras.ops.convert_to_numpy(ranks)}
 
     def _finite(self, loss: float) -> float:
         if not np.isfinite(loss):

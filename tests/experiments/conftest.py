@@ -2,6 +2,7 @@ import pytest
 
 from keras_ordinal import cli
 from keras_ordinal.conversion.replacement import replacement
+from tests.helpers import BACKEND
 
 
 @pytest.fixture
@@ -32,6 +33,19 @@ def command(monkeypatch, tmp_path, capsys):
 
 @pytest.fixture(autouse=True)
 def _quick_pictures(request, monkeypatch):
-    """Drawing a study's pictures takes seconds, so only the slow tests do."""
-    if not request.node.get_closest_marker("slow"):
+    """Drawing a study's pictures takes seconds, so only the slow test from files does."""
+    if not (request.node.get_closest_marker("slow") and "files" in request.fixturenames):
         monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, path, **__: path.touch())
+
+
+@pytest.fixture(autouse=True, scope="package")
+def _quick_compiling():
+    """These tests take few steps, so on JAX most of their time would go into optimizing them."""
+    if BACKEND != "jax":
+        yield
+        return
+    import jax
+
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)

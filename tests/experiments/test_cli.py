@@ -61,7 +61,7 @@ def test_from_a_file_and_a_folder_to_a_kept_model(files, command):
         (["compare", "--model=my model.keras", "--data=photos"], None, "--scaling"),
         (["compare", "--model=my model.keras", "--data=few.npz"], None, "10 classes"),
         (["compare", "--model=basline"], None, "baseline2"),
-        (["compare", "--layers=conv_1"], None, "pooling_1"),
+        (["compare", "--model=lenet5", "--data=few.npz", "--layers=conv_1"], None, "pooling_1"),
         (["compare", "--seeds=0"], None, "`seeds`"),
         (["inspect", "my model.keras"], None, "no ordinal layer"),
         (["inspect", "few.npz"], None, "must be a .keras file"),
@@ -148,7 +148,8 @@ sys.exit(keras_ordinal_launcher.main())
     np.savez(tmp_path / "few.npz", x_train=SMALL[0][0], y_train=SMALL[0][1])
     environment = os.environ | {"PYTHONPATH": str(ROOT), "KERAS_HOME": str(tmp_path / "keras")}
     environment.pop("KERAS_BACKEND", None)
-    arguments = ["compare", "--data=few.npz", "--seeds=1", "--epochs=1", "--pooling=max"]
+    arguments = ["compare", "--data=few.npz", "--seeds=1", "--epochs=1", "--model=lenet5"]
+    arguments += ["--pooling=max", "--form=mixed"]
     done = subprocess.run(
         [sys.executable, "-c", start, *arguments],
         cwd=tmp_path,
@@ -162,7 +163,7 @@ sys.exit(keras_ordinal_launcher.main())
     assert all(line in done.stdout for line in understood)
     (path,) = tmp_path.rglob("summary.json")
     summary = json.loads(path.read_text())
-    assert summary["settings"]["backend"] == BACKEND
+    assert (summary["settings"]["backend"], summary["settings"]["form"]) == (BACKEND, "mixed")
     assert all(f"{arm['test_error'][0]:.2%}" in done.stdout for arm in summary["arms"].values())
 
 

@@ -177,7 +177,7 @@ def test_identical_arms_differ_by_exactly_0(source, frozen_kernels, monkeypatch)
 
 @pytest.mark.slow
 def test_a_random_pipeline_s_runs_are_not_taken_for_another_s(tmp_path):
-    first = compare(data=restless(0.01), out=tmp_path, rivals="mixed")
+    first = compare(data=restless(0.01), out=tmp_path)
     with pytest.raises(FileExistsError, match="random pipeline"):
         compare(data=restless(3), out=tmp_path)
     same = {"data": restless(0.01), "out": tmp_path, "same_pipeline": True}

@@ -24,9 +24,9 @@ def chain(shape, *stack, dtype=None, **options):
     return model
 
 
-def pooled(units, activation=None, **options):
+def pooled(units, activation=None, steps=6, **options):
     stack = [layers.Dense(2), layers.GlobalAveragePooling1D(), layers.Dense(units, activation)]
-    return chain((None, 2), *stack, **options)
+    return chain((steps, 2), *stack, **options)
 
 
 def myOverlap(y, output):  # Keras respells this name.
@@ -132,7 +132,7 @@ def test_bags_whose_size_changes_late_in_an_epoch():
         def __getitem__(self, i):
             return SIGNALS[8 * i :][:8, : 6 if i < 3 else 4], FLAGS[8 * i :][:8]
 
-    model = pooled(3, loss="mse")
+    model = pooled(3, steps=None, loss="mse")
     found = compare(model, (Bags(), Bags()))
     losses = [model.test_on_batch(*Bags()[i]) for i in range(4)]
     assert found.untouched.scores["loss"].mean() == pytest.approx(np.mean(losses), rel=1e-5)

@@ -14,7 +14,7 @@ import numpy as np
 
 from keras_ordinal.experiments.data import images, splits
 from keras_ordinal.experiments.data.arrays import TEST_NAMES, TRAIN_NAME
-from keras_ordinal.experiments.data.splits import Batch, Data, Indexed, Wanted
+from keras_ordinal.experiments.data.splits import Batch, Data, Split, Wanted
 
 _CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "keras-ordinal-results")
 _THREADS = min(os.cpu_count() or 1, 8)
@@ -63,7 +63,7 @@ def from_folder(root: Path, wanted: Wanted) -> Data:
         pixels = images.read(paths[i], shape[2] == 4).pixels
         return images.fit(pixels, shape, wanted.is_channels_first)
 
-    def split(part: np.ndarray) -> Indexed:
+    def split(part: np.ndarray) -> Split:
         own = labels[part].astype("int32")
         fingerprint = splits.digest(own, "".join(contents[part]).encode())
 
@@ -72,7 +72,7 @@ def from_folder(root: Path, wanted: Wanted) -> Data:
 
         if 0 < len(part) * math.prod(shape) <= splits.MAX_CACHED_BYTES:
             return splits.in_memory(read(slice(None)), fingerprint)
-        return Indexed(read, len(part), own, fingerprint)
+        return Split(read, len(part), own, fingerprint)
 
     # By contents, so that other file names give the same study.
     order = np.lexsort((contents, labels))
@@ -95,12 +95,9 @@ def _find_parts(root: Path) -> tuple[Path, Path | None, list[str]]:
                 "Put one folder a class inside 'train', and likewise inside any 'test'."
             )
         return root, None, []
-    train = _only([folder for folder in trains if inside[folder]], TRAIN_NAME)
+    train = next(folder for folder in trains if inside[folder])
     # Some test sets are published without their labels.
-    labelled = [
-        folder for folder in tests if folder not in trains and inside[folder] & inside[train]
-    ]
-    test = next((_only(own, n) for n in TEST_NAMES if (own := _named(labelled, [n]))), None)
+    test = next((f for f in tests if f not in trains and inside[f] & inside[train]), None)
     used = f"Training on the folder {train.name!r}"
     notes = [f"{used}, testing on {test.name!r}." if test else f"{used}."]
     if unused := [folder.name for folder in folders if folder not in (train, test)]:
@@ -109,17 +106,14 @@ def _find_parts(root: Path) -> tuple[Path, Path | None, list[str]]:
 
 
 def _named(folders: Iterable[Path], patterns: Sequence[str]) -> list[Path]:
-    """Return those with such a word in their name, as in "seg_train", "testSet" or "test1"."""
-    pattern = f"({'|'.join(patterns)})(set|data|images)?"
-    words = {folder: re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", folder.name) for folder in folders}
-    return [f for f, own in words.items() if any(re.fullmatch(pattern, w.lower()) for w in own)]
-
-
-def _only(folders: list[Path], pattern: str) -> Path:
-    plain = [folder for folder in folders if re.fullmatch(pattern, folder.name.lower())]
-    if len(plain or folders) > 1:
-        raise ValueError(f"Can't choose among {[*map(str, folders)]}. Move all but one away.")
-    return (plain or folders)[0]
+    """Return those with such a word in their name, as "testSet" has, the plainest first."""
+    return [
+        folder
+        for pattern in patterns
+        for folder in sorted(folders, key=lambda folder: len(folder.name))
+        for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", folder.name)
+        if re.fullmatch(f"{pattern}(set|data|images)?", word.lower())
+    ]
 
 
 def _unwrap(folder: Path) -> Path:

@@ -24,6 +24,7 @@ class _Streamed(Split):
         self._dataset, self._fit = _read(builder, split), fit
         self.count, self.labels = len(labels), labels
         self.fingerprint = splits.digest(builder.info.full_name.encode(), labels)
+        self.kinds = np.zeros(self.count, int)
         self.shapes = splits.shapes_of(next(iter(self.batches(1))))
 
     def batches(self, size: int, key: Key = None) -> Iterable[Batch]:

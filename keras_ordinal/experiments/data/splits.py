@@ -1,6 +1,5 @@
 """A training or test set, which gives NumPy batches in a seeded order."""
 
-import abc
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -21,39 +20,18 @@ type Batch = tuple[Any, ...]  # (x, y) or (x, y, sample weights), each an array 
 type Key = tuple[int, int] | None  # decides an order; None keeps the stored one
 
 
-class Split(abc.ABC):
-    """Samples with their targets.
+class Split:
+    """Samples that `read` fetches by their indices. A batch holds one of the `kinds` only.
 
     Attributes:
         shapes: One sample's shape in each array of a batch, with None where it varies.
         labels: Each sample's class, if the targets could be classes.
         fingerprint: Tells these samples from others, on any machine.
-        is_repeatable: Whether the same `key` is sure to give the same batches again.
-        is_random: Whether the samples themselves differ on each pass.
-        batch_size: Its own, if it came in batches.
     """
 
-    count: int
-    shapes: list[Shape]
-    labels: np.ndarray | None
-    fingerprint: str
-    is_repeatable = True
-    is_random = False
-    batch_size: int | None = None
-
-    @abc.abstractmethod
-    def batches(self, size: int, key: Key = None) -> Iterable[Batch]:
-        """Yield each sample once."""
-
-    def count_batches(self, size: int) -> int:
-        return -(-self.count // size)
-
-    def first(self, size: int) -> Batch:
-        return next(iter(self.batches(size, (0, 0))))
-
-
-class Indexed(Split):
-    """Samples that `read` fetches by their indices. A batch holds one of the `kinds` only."""
+    is_repeatable = True  # whether the same `key` is sure to give the same batches again
+    is_random = False  # whether the samples themselves differ on each pass
+    batch_size: int | None = None  # its own, if it came in batches
 
     def __init__(
         self,
@@ -69,6 +47,9 @@ class Indexed(Split):
         self.kinds = np.zeros(count, int) if kinds is None else kinds
         firsts = np.unique(self.kinds, return_index=True)[1]
         self.shapes = merge_shapes(shapes_of(read(index[None])) for index in firsts)
+
+    def first(self, size: int) -> Batch:
+        return next(iter(self.batches(size, (0, 0))))
 
     def batches(self, size: int, key: Key = None) -> Iterable[Batch]:
         return map(self.read, self._index_batches(size, key))
@@ -87,11 +68,11 @@ class Indexed(Split):
         return chosen
 
 
-def in_memory(arrays: Batch, fingerprint: str | None = None) -> Indexed:
+def in_memory(arrays: Batch, fingerprint: str | None = None) -> Split:
     x, y, *weights = arrays
     labels = class_indices(y)
     known = keras.tree.flatten([x, y if labels is None else labels, weights])
-    return Indexed(
+    return Split(
         lambda chosen: take(arrays, chosen), len(known[0]), labels, fingerprint or digest(*known)
     )
 

@@ -1,31 +1,28 @@
 """Data in a user's own pipeline: `tf.data`, a Keras `PyDataset` or a PyTorch `DataLoader`."""
 
 import copy
-import os
+import functools
 import pickle
 import sys
 import tempfile
-import threading
-import weakref
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import IO, Any
 
 import keras
 import numpy as np
 
 from keras_ordinal.experiments.data import splits
 from keras_ordinal.experiments.data.arrays import as_batch
-from keras_ordinal.experiments.data.splits import Batch, Data, Indexed, Key, Split, Wanted
+from keras_ordinal.experiments.data.splits import Batch, Data, Key, Split, Wanted
 
 type Epoch = Callable[[], Iterable[Batch]]  # makes one pass
 
 
 def is_pipeline(source: Any) -> bool:
-    return (
-        isinstance(source, keras.utils.PyDataset)
-        or _is_from(source, "tensorflow", lambda tf: tf.data.Dataset)
-        or _is_from(source, "torch", lambda torch: torch.utils.data.DataLoader)
-    )
+    # A framework that nobody has imported can't have made it.
+    tf, torch = map(sys.modules.get, ["tensorflow", "torch"])
+    kinds: Any = [tf and tf.data.Dataset, torch and torch.utils.data.DataLoader]
+    return isinstance(source, (keras.utils.PyDataset, *filter(None, kinds)))
 
 
 def from_pipelines(train: Any, test: Any, wanted: Wanted, batch_size: int) -> Data:
@@ -80,12 +77,10 @@ class _Copy(_Stream):
     """A pipeline's samples, set aside so that every run can be tested on them in one order."""
 
     def __init__(self, epoch: Epoch) -> None:
-        self._file = tempfile.SpooledTemporaryFile(splits.MAX_CACHED_BYTES)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        self._lock = threading.Lock()
-        self._offsets: list[int] = []
-        self._kinds: list[str] = []
-        super().__init__(epoch, self._write)
+        self._ends, self._kinds = [0], list[str]()
+        with tempfile.TemporaryFile() as file:
+            super().__init__(epoch, functools.partial(self._write, file))
+            self._stored = np.memmap(file, mode="r")
         if self.is_random:
             raise ValueError(
                 "The pipeline gives other samples on each pass, so it can't supply a test set. "
@@ -93,10 +88,10 @@ class _Copy(_Stream):
                 "pads after a shuffle."
             )
 
-    def part(self, is_member: np.ndarray) -> Indexed:
+    def part(self, is_member: np.ndarray) -> Split:
         contents = np.array(self.contents)
         own = np.flatnonzero(is_member)[np.argsort(contents[is_member])]
-        split = Indexed(
+        split = Split(
             lambda chosen: self._read(own[chosen]),
             len(own),
             None if self.labels is None else self.labels[own],
@@ -106,18 +101,15 @@ class _Copy(_Stream):
         split.batch_size = self.batch_size
         return split
 
-    def _write(self, batch: Batch) -> None:
+    def _write(self, file: IO[bytes], batch: Batch) -> None:
         for i in range(splits.count_samples(batch)):
-            self._offsets.append(self._file.seek(0, os.SEEK_END))
-            pickle.dump(splits.take(batch, slice(i, i + 1)), self._file)
+            pickle.dump(splits.take(batch, slice(i, i + 1)), file)
+            self._ends.append(file.tell())
         self._kinds += [str(splits.shapes_of(batch))] * splits.count_samples(batch)
 
     def _read(self, chosen: np.ndarray) -> Batch:
-        samples = []
-        with self._lock:
-            for index in chosen:
-                self._file.seek(self._offsets[index])
-                samples.append(pickle.load(self._file))  # Only this object has written to it.
+        # Only this object has written the pickles.
+        samples = [pickle.loads(self._stored.data[self._ends[i] :]) for i in chosen]
         return keras.tree.map_structure(lambda *rows: np.concatenate(rows), *samples)
 
 
@@ -125,16 +117,11 @@ def _fingerprint(contents: Iterable[str]) -> str:
     return splits.digest("".join(sorted(contents)).encode())
 
 
-def _is_from(source: Any, package: str, find_class: Callable[[Any], type]) -> bool:
-    # A framework that nobody has imported can't have made it.
-    return bool(sys.modules.get(package)) and isinstance(source, find_class(sys.modules[package]))
-
-
 def _as_epoch(source: Any, wanted: Wanted, batch_size: int) -> Epoch:
     is_py_dataset = isinstance(source, keras.utils.PyDataset)
     if is_py_dataset and source.num_batches is None:
         raise ValueError("A `PyDataset` must end after one epoch. Give it a length.")
-    if _is_from(source, "tensorflow", lambda tf: tf.data.Dataset):
+    if hasattr(source, "element_spec"):
         source = _batched(source, wanted, batch_size)
 
     def epoch() -> Iterator[Batch]:
