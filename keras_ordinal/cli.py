@@ -8,6 +8,7 @@ import logging
 import platform
 import re
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -38,6 +39,8 @@ _MALLOC_OPTIONS = {-1: 2**27, -2: 2**26, -3: 2**25}  # M_TRIM_THRESHOLD, M_TOP_P
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(_parser().parse_args(argv))
     logging.getLogger("tensorflow").setLevel("ERROR")
+    # Keras would repeat this for each copy of the model, and the report says it once.
+    warnings.filterwarnings("ignore", r"Layer .* GlobalMaxPooling1D\) was passed .* a mask")
     _keep_freed_memory()
     try:
         arguments.pop("command")(**arguments)

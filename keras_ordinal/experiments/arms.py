@@ -212,11 +212,12 @@ class Arms:
         self._places = [i for i in self._places if found[i] not in hiding]
         rebuilt = self._replace(classic, "ordinal")
         left = {layer.name: seen.obstacle(layer) for layer in hiding} | rebuilt.left
-        self.notes += [f"Left '{name}' as it is: {why}." for name, why in left.items()]
+        notes = (f"Left '{name}' as it is: {why}." for name, why in left.items())
+        self.notes += [note.replace("`input_shape`, or ", "") for note in notes]  # It is convert's.
         replaced = [old for old, _ in rebuilt.replaced]
         if not replaced:
             raise ValueError(
-                f"'{self.subject.name}' has no max or average pooling to train. "
+                f"'{self.subject.name}' has no max or average pooling that can be converted. "
                 + " ".join(self.notes)
             )
         self._places = [i for i in self._places if found[i] in replaced]

@@ -73,7 +73,7 @@ class Experiment:
         task = Task.of(original, classic, (x, *targets), data)
         if pixels and not scaling:
             _require_no_guess(subject, classic, task, batch, pixels)
-        self.arms = arms.Arms(subject, data, x, layers, form, start)
+        self.arms = arms.Arms(subject, data, task.feed((x, *targets))[0], layers, form, start)
         self.notes = [*data.notes, *_describe_classes(data), *self.arms.notes]
 
         size = data.train.batch_size or recipe.batch_size

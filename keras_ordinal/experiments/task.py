@@ -174,6 +174,8 @@ def to_tensors(arrays: Any) -> Any:
 
 
 def _narrow(x: np.ndarray) -> np.ndarray:
+    if x.dtype == "int64" and keras.backend.backend() == "jax":
+        return x.astype("int32")  # JAX would do so too, with a warning.
     return x.astype(keras.config.floatx(), copy=False) if x.dtype.kind == "f" else x
 
 

@@ -200,13 +200,6 @@ class _Feed:
         self._shapes, self._dataset = split.shapes, None
 
     def __call__(self, batches: Batches) -> Any:
-        if keras.backend.backend() == "jax":
-            import jax
-
-            def narrow(x: np.ndarray) -> np.ndarray:
-                return x.astype(jax.dtypes.canonicalize_dtype(x.dtype), copy=False)
-
-            return (jax.tree.map(narrow, batch) for batch in batches())  # Or it warns of 64 bits.
         if keras.backend.backend() != "tensorflow":
             return (batch for batch in batches())
         import tensorflow as tf
