@@ -15,8 +15,8 @@ from keras_ordinal.experiments.data import splits
 from keras_ordinal.experiments.data.splits import Batch, Data, Wanted
 
 MAX_NPZ_BYTES = 8 * 2**30
-# The names of a split's inputs, targets and sample weights.
-_NAMINGS = (("x_?{}", "y_?{}", "w_?{}"), ("{}_?images", "{}_?labels"))
+# Patterns for the names of x, y and the sample weights, and of the splits.
+_ROLES = ("x|images?|inputs?|data|features", "y|labels?|targets?", "w|(sample)?weights?")
 TRAIN_NAME = "train(ing)?"
 TEST_NAMES = ("test(ing)?", "val(id|idation)?", "dev", "eval(uation)?")  # by preference
 
@@ -58,13 +58,17 @@ def from_npz(path: Path, wanted: Wanted) -> Data:
 
 
 def _find_keys(keys: Sequence[str], split: str) -> list[str]:
-    """Return the names of a split's arrays, such as "X_val" and "y_val", if it has them."""
-    for naming in _NAMINGS:
-        patterns = [re.compile(name.format(f"({split})"), re.IGNORECASE) for name in naming]
-        found = [[*filter(pattern.fullmatch, keys)] for pattern in patterns]
-        if found[0] and found[1]:
-            return [matches[0] for matches in found if matches]
-    return []
+    """Return the names of a split's arrays, such as "X_val" and "val_labels", if it has them."""
+    found = []
+    for role in _ROLES:
+        pattern = f"({role})({split})|({split})({role})"
+        matches = [key for key in keys if re.fullmatch(pattern, re.sub(r"[\W_]", "", key.lower()))]
+        if len(matches) > 1:
+            raise ValueError(f"it must have only one of {matches}")
+        if not matches:
+            break
+        found += matches
+    return found if len(found) > 1 else []
 
 
 def from_arrays(
