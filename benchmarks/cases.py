@@ -128,7 +128,10 @@ SUITES = {
         Case((8, 25, 25, 64), 8, 1, "same"),
     ],
     # Too large for a sorting network: counted, then sorted. Each whole, then in parts.
-    "large": [Case((batch, 48, 48, 64), pool) for pool in (12, 24) for batch in (8, 64)],
+    "large": [
+        *(Case((batch, 48, 48, 64), pool) for pool in (12, 24) for batch in (8, 64)),
+        Case((1, 20, 20, 64), 13, 1, "same"),
+    ],
     "mixed": [
         *(
             Case(*geometry, form="mixed")

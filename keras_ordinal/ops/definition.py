@@ -31,6 +31,7 @@ def resample(weights: Tensor, counts: Tensor, length: Tensor) -> Tensor:
 
     Returns (len(counts), length, channels), exactly 0 past each count. A new rank's weight
     is the rise of the cumulative weight across it, which needs no K-by-length matrix.
+    The weights 0.6, 0.4, 0 on two ranks are 0.8, 0.2.
     """
     num_ranks = int(weights.shape[0])
     dtype = keras.backend.standardize_dtype(weights.dtype)

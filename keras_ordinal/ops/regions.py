@@ -113,6 +113,7 @@ class Regions:
 
         It would keep one padded input in memory, but fuses a padding that each slice has to itself.
         Where windows overlap it doesn't, and takes seconds to compile a copy for each slice.
+        Windows of 2 over a b c have the cells (a, c) and (b), and only the second is padded.
         """
         if not self.is_padded or any(stride < pool for _, pool, stride in self._axes()):
             return self.cells(self.fill(x, value))

@@ -22,6 +22,7 @@ _MAX_BANDED_CELLS = 40
 
 class ByPacking(Method):
     """XLA gives each loop one output, so packed ranks cost one pass rather than one a cell.
+    The cells 5, 7, 5, 9 have the ranks 2, 1, 3, 0. Packed from the right, those are 0x0312.
 
     `weigh` and `weigh_for_kernel` compute the same thing. Each is laid out so that its
     transpose is a single pass: the first for the input's gradient, the second for the kernel's.
@@ -57,7 +58,7 @@ class ByPacking(Method):
         order = [materialize(word)[..., None, :] for word in _invert(ranks, regions.length)]
         cell = _unpack(order, np.arange(regions.length)[:, None])
         # Bands of rows share one copy of the weights, so the transpose adds the bands up as it
-        # goes, and writes that much less for the gradient's sum to read.
+        # goes, and writes that much less for the gradient's sum to read: a tenth, for 2x2 windows.
         rows = regions.outputs[0]
         height = (
             math.ceil(rows / (_MAX_BANDED_CELLS // regions.length)) if regions.is_full else rows
@@ -78,7 +79,7 @@ def _unpack(words: Sequence[Tensor], place: Tensor) -> Tensor:
 
 
 def _invert(words: Sequence[Tensor], length: int) -> list[Tensor]:
-    """Turn each cell's rank into each rank's cell, packed the same way."""
+    """Turn each cell's rank into each rank's cell, packed the same way: 0x0312 into 0x2013."""
     inverse = [ops.zeros_like(word) for word in words]
     for cell in range(1, length):
         rank = _unpack([words[cell // _PER_WORD]], np.array(cell % _PER_WORD))

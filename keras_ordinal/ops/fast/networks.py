@@ -44,6 +44,7 @@ def sort(cells: Sequence[Tensor], exchange: Exchange) -> list[Tensor]:
 def rank(cells: Sequence[Tensor], dtype: str = "int32") -> list[Tensor]:
     """Return how many cells outrank each cell. Of two equal cells the earlier one wins."""
     # Start as if every later cell won, so that one comparison settles both cells of a pair.
+    # For 5, 7, 5 that is 2, 1, 0. Then the first and the second each beat the last: 1, 0, 2.
     zero = ops.zeros_like(cells[0], dtype=dtype)
     ranks = [zero + later for later in reversed(range(len(cells)))]
     for i in range(len(cells)):
@@ -54,7 +55,10 @@ def rank(cells: Sequence[Tensor], dtype: str = "int32") -> list[Tensor]:
 
 
 def choose(index: Tensor, options: Sequence[Tensor]) -> Tensor:
-    """Return `options[index]` element by element. For a few options this beats a gather."""
+    """Return `options[index]` element by element. For a few options this beats a gather.
+
+    Of a, b, c, d, the index 2 keeps a and c by its lowest bit, and then c by the next.
+    """
     bit = 1
     while len(options) > 1:
         is_set = ops.not_equal(ops.bitwise_and(index, bit), 0)

@@ -18,7 +18,8 @@ def materialize(x: Tensor) -> Tensor:
 
     XLA would otherwise recompute it inside each loop that reads it, once for every read. It
     fuses nothing across a scatter, and adds these two zeros in place. (It does move an addition
-    ahead of the scatter, so subtract from the result instead.)
+    ahead of the scatter, so subtract from the result instead.) In `t = a + b; t[1:] * t[:-1]`
+    it adds twice for each output, and with `t = materialize(a + b)` once.
     """
     if keras.backend.backend() == "jax":
         return x.at[(keras.ops.zeros(2, "int32"),) * x.ndim].add(0) if x.size else x

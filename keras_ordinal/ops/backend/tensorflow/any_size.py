@@ -2,7 +2,7 @@
 
 XLA compiles once for each shape. So the windows of all samples are gathered in parts whose length
 is a power of two, and each part is pooled as a batch of regions. Memory goes with one part,
-however much the windows overlap.
+however much the windows overlap. So 3,000 and 4,000 windows can both be one part of 4,096.
 """
 
 from collections.abc import Callable

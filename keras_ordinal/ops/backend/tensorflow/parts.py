@@ -1,7 +1,8 @@
 """Taking a batch a few samples at a time.
 
 Counting and sorting keep four to eight numbers for each cell of each region. For a whole batch of
-large windows that overlap, this would be hundreds of times the input.
+large windows that overlap, this would be hundreds of times the input. Five samples, two to a
+part, are taken as (0, 1), (2, 3) and (4, 4), and the repeat is dropped.
 """
 
 import math
