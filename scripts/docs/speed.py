@@ -24,11 +24,15 @@ def ratio(row, a, b, key="training"):
     return row[key][a] / row[key][b]
 
 
+def gain(found, key="training"):
+    return geometric_mean(ratio(row, "published", "ours", key) for row in found)
+
+
 def machine():
-    first = record("windows")
+    first = record("mixed")
     versions = {}
     for backend in ("tensorflow", "jax", "torch"):
-        versions |= record("windows", backend)["versions"]
+        versions |= record("mixed", backend)["versions"]
     listed = ", ".join(f"{name} {version}" for name, version in versions.items())
     return f"{first['processor']}, {first['cores']} cores. Python {first['python']}, {listed}."
 
@@ -46,9 +50,6 @@ def main_targets(folder=""):
     """Those that are measured with oneDNN too."""
     windows, global_, steps = (rows(s, folder=folder) for s in ("windows", "global", "models"))
 
-    def gain(found):
-        return geometric_mean(ratio(row, "published", "ours") for row in found)
-
     return [
         at_least(
             "windows, forward plus backward: faster than the published method", gain(windows), 15
@@ -58,9 +59,9 @@ def main_targets(folder=""):
             at_most(
                 f"a step of `{method}` against max pooling",
                 [ratio(row, "ours", "max", method) for row in steps],
-                1.25,
+                goal,
             )
-            for method in ("fit", "predict")
+            for method, goal in [("fit", 1.15), ("predict", 1.25)]
         ),
         at_most(
             "a 2×2 layer, forward plus backward, against `MaxPooling2D`",
@@ -72,7 +73,7 @@ def main_targets(folder=""):
 
 def other_targets():
     small, large = (row["training"]["ours"] for row in rows("scaling"))
-    windows = [row for row in rows(*TUNED, *OTHERS) if "global" not in row["case"]]
+    first_calls = [row["first_call_s"] for row in rows(*TUNED, *OTHERS, "mixed")]
     memory = [row["extra_inputs"]["ours"] for row in rows("memory") if "global" not in row["case"]]
     worst = min(
         ratio(row, rival, "ours")
@@ -82,7 +83,14 @@ def other_targets():
     return [
         at_most("global pooling on 10× the cells", [large / small], 16),
         at_most("peak extra memory of windows, against the input", memory, 3),
-        at_most("first call of a window", [row["first_call_s"] for row in windows], 3, " s"),
+        at_most("first call, any shape", first_calls, 2, " s"),
+        at_least("above 400 cells: faster than the published method", gain(rows("scaling")), 3),
+        at_least("the same, forward alone", gain(rows("scaling"), "forward"), 2),
+        at_least(
+            "windows on PyTorch: faster than the published method",
+            gain(rows("windows", backend="torch")),
+            10,
+        ),
         at_least('worst other shape: faster than published and `"patches"`', worst, 1),
     ]
 
@@ -105,6 +113,15 @@ def models():
         for pair in zip(rows("models"), rows("models", folder="onednn"), strict=True)
     ]
     return markdown(["model", "`fit`", "`predict`", "`fit`, oneDNN", "`predict`, oneDNN"], table)
+
+
+def mixed():
+    by_backend = [rows("mixed", backend=backend) for backend in ("tensorflow", "jax", "torch")]
+    table = [
+        [same[0]["case"], *(at_most("", [ratio(row, "ours", "max")], 2.5)[-1] for row in same)]
+        for same in zip(*by_backend, strict=True)
+    ]
+    return markdown(["input, window", "TensorFlow", "JAX", "PyTorch"], table)
 
 
 def memory():
@@ -136,4 +153,4 @@ def draw():
     return figure
 
 
-MAKERS = [machine, targets, models, memory, dropped]
+MAKERS = [machine, targets, mixed, models, memory, dropped]

@@ -10,8 +10,8 @@ from keras_ordinal.ops.fast.base import Method
 from keras_ordinal.ops.fast.xla import bitcast, materialize
 
 _CHANNEL_BLOCK = 64
-# The steps of a turn are one pass over memory, but each is a few operations to compile.
-_STEPS_A_TURN = 64
+# The steps of a turn are one pass over memory. XLA vectorizes no more than this many.
+_STEPS_A_TURN = 100
 
 
 class ByCounting(Method):
