@@ -1,4 +1,4 @@
-"""PyTorch: kernels of our own on a GPU, and plain operations elsewhere."""
+"""PyTorch: plain operations, and some with a gradient written by hand."""
 
 from keras_ordinal.ops.backend.torch.pooling import pool
 

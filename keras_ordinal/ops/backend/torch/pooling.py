@@ -1,7 +1,4 @@
-"""Running a plan on PyTorch: by our kernels on a GPU, and elsewhere by plain operations."""
-
-import functools
-from types import ModuleType
+"""Running a plan on PyTorch: where nothing is compiled by default."""
 
 import torch
 from keras import ops
@@ -15,7 +12,6 @@ from keras_ordinal.ops.fast import by_numpy, networks
 from keras_ordinal.ops.fast.base import pool_by_network
 from keras_ordinal.ops.fast.by_mixing import ByMixing
 from keras_ordinal.ops.fast.by_packing import ByPacking
-from keras_ordinal.ops.fast.by_sorting import BySorting
 from keras_ordinal.ops.fast.plan import choose
 from keras_ordinal.ops.regions import Regions, Window, lowest
 
@@ -32,8 +28,6 @@ def pool(x: Tensor, weights: Tensor, window: Window | None, mask: Tensor, form: 
     def pool_plainly(x: Tensor, table: Tensor) -> Tensor:
         return plain(regions, x.to(table.dtype), table)
 
-    if method is not BySorting and mask is None and (launching := _launcher_for(x, table)):
-        return launching.Pool.apply(x.contiguous(), table.contiguous(), window, pool_plainly)
     if x.is_cpu and window and issubclass(method, ByPacking):
         return BySwapping(regions).pool(x.to(table.dtype), table, pool_plainly)
     return pool_plainly(x, table)
@@ -50,28 +44,6 @@ def _pool_mixed(regions: Regions, x: Tensor, shares: Tensor) -> Tensor:
         return method.weigh(x, shares, ranks)
 
     return ByMaxPooling(regions).pool(x, shares, pool_plainly)
-
-
-def _launcher_for(x: Tensor, table: Tensor) -> ModuleType | None:
-    """Return `launching` if its kernels can take these. `torch.compile` makes its own."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing():
-        return None
-    launching = _launcher(x.device) if table.dtype == torch.float32 and x.numel() else None
-    return launching if launching and all(map(launching.is_ordinary, (x, table))) else None
-
-
-@functools.cache
-def _launcher(device: torch.device) -> ModuleType | None:
-    """Triton needs a recent GPU and a C compiler, and fails in its own way for each lack."""
-    if device.type != "cuda":
-        return None
-    try:
-        from keras_ordinal.ops.backend.torch import launching
-
-        launching.try_on(device)
-    except Exception:
-        return None
-    return launching
 
 
 def _by_sorting(regions: Regions, x: Tensor, table: Tensor) -> Tensor:
