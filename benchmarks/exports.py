@@ -1,98 +1,114 @@
-"""Time exported files with ordinal and with max pooling, and give their sizes.
+"""Time exported files beside the classic model's, and give their sizes and their arenas.
 
-python -m benchmarks.exports
+python -m benchmarks.exports make FOLDER
+python -m benchmarks.exports time FOLDER --out results/speed
 """
 
 import argparse
 import functools
-import tempfile
+import json
 from pathlib import Path
 
 import keras
 import numpy as np
-import onnxruntime
-import tensorflow as tf
-from ai_edge_litert.interpreter import Interpreter
 
 import keras_ordinal as ko
-from benchmarks import serving, timing
+from benchmarks import runtimes, serving, timing
 from benchmarks.cases import Case
+from benchmarks.tiny_models import MODELS
+from keras_ordinal.ops.backend.export import pool_for_export
+from keras_ordinal.ops.regions import Regions
 
-LAYERS = [Case((1, 56, 56, 64), 2), Case((1, 57, 57, 64), 3, 2), Case((1, 7, 7, 512))]
-
-
-def served(model, path, x):
-    model.export(path, verbose=False)
-    return functools.partial(serving.serve(path), x)
-
-
-def onnx(model, path, x):
-    model.export(path, format="onnx", verbose=False)
-    session = onnxruntime.InferenceSession(path)
-    return functools.partial(session.run, None, {session.get_inputs()[0].name: x})
-
-
-def litert(model, path, x, int8=False):
-    source = path.with_suffix(".source")
-    model.export(source, verbose=False)
-    converter = tf.lite.TFLiteConverter.from_saved_model(str(source))
-    if int8:
-        converter.optimizations = [tf.lite.Optimize.DEFAULT]
-        converter.representative_dataset = lambda: [[x]]
-        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
-    path.write_bytes(converter.convert())
-    interpreter = Interpreter(str(path))
-    interpreter.allocate_tensors()
-    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], x)
-    return interpreter.invoke
+LAYERS = [
+    Case((1, 56, 56, 64), 2),
+    Case((1, 57, 57, 64), 3, 2),
+    Case((1, 7, 7, 512)),
+    Case((1, 25, 5, 64)),
+    # No choice in the exported graphs was made on these.
+    Case((1, 24, 24, 16), 3, 1, "same"),
+    Case((1, 30, 30, 8), 5, 2),
+    Case((1, 10, 9, 40)),
+]
 
 
-# name: what makes and loads the file, and the batch size
-FORMATS = {
-    "served": (served, 1),
-    "served, batch 32": (served, 32),
-    "ONNX": (onnx, 1),
-    "LiteRT": (litert, 1),
-    "LiteRT int8": (functools.partial(litert, int8=True), 1),
-}
+class TopKPooling(ko.GlobalOrdinalPooling2D):
+    """Global pooling by the runtimes' own sort, which LiteRT Micro lacks."""
+
+    def call(self, x):
+        x = keras.ops.reshape(x, (-1, self.kernel.shape[0], x.shape[-1]))
+        return pool_for_export(Regions(x, None), x, self.rank_weights, stages=False)
 
 
-def pairs():
-    """Yield each case's name, with its ordinal model and its max pooling one."""
-    for build in (ko.models.lenet5, ko.models.baseline, ko.models.baseline2):
-        models = {"ours": build(ordinal=True, pooling="max"), "max": build(pooling="max")}
-        yield build.__name__, models
+def classic_models():
+    for name, build in MODELS.items():
+        yield name, build()
     for case in LAYERS:
-        image, layers = keras.Input(case.shape[1:]), case.layers()
-        yield str(case), {name: keras.Model(image, layers[name](image)) for name in ("ours", "max")}
+        image = keras.Input(case.shape[1:])
+        yield str(case), keras.Model(image, case.layers()["max"](image))
 
 
-def size_of(path):
-    return sum(file.stat().st_size for file in [path, *path.rglob("*")] if file.is_file())
+def make(folder):
+    rng = np.random.default_rng(0)
+    for number, (case, classic) in enumerate(classic_models()):
+        arms = {"classic": classic} | {f: ko.convert(classic, form=f) for f in ("full", "mixed")}
+        if case.endswith("global"):
+            arms["top_k"] = keras.Model(classic.input, TopKPooling()(classic.input))
+        x = rng.random((32, *classic.input_shape[1:]), "float32")
+        for arm, model in arms.items():
+            # As training leaves them: a converter could drop the zeros of a fresh kernel.
+            for layer in ko.ordinal_layers(model):
+                layer.kernel.assign(rng.random(layer.kernel.shape))
+            write_files(model, folder / f"{number:02}" / arm, x[:2])
+        np.save(folder / f"{number:02}" / "x.npy", x)
+        (folder / f"{number:02}" / "case.json").write_text(json.dumps([case, list(arms)]))
+        print(case, flush=True)
+
+
+def write_files(model, folder, x):
+    model(x)  # Keras exports to ONNX only a model that has been called.
+    model.export(folder / "saved", verbose=False)
+    model.export(folder / "model.onnx", format="onnx", verbose=False)
+    (folder / "float.tflite").write_bytes(runtimes.convert(folder / "saved"))
+    (folder / "int8.tflite").write_bytes(runtimes.convert(folder / "saved", x))
+
+
+def calls(folder, x, is_model):
+    """Return a function that runs each format's file."""
+    found = {
+        "LiteRT": runtimes.load_litert((folder / "float.tflite").read_bytes(), x[:1]).invoke,
+        "LiteRT int8": runtimes.load_litert((folder / "int8.tflite").read_bytes(), x[:1]).invoke,
+        "ONNX": functools.partial(runtimes.load_onnx(folder / "model.onnx"), x[:1]),
+    }
+    if is_model:
+        serve = serving.serve(folder / "saved")
+        found["served"] = functools.partial(serve, x[:1])
+        found["served, batch 32"] = functools.partial(serve, x)
+    return found
+
+
+def measure(folder):
+    case, arms = json.loads((folder / "case.json").read_text())
+    x, row = np.load(folder / "x.npy"), {"case": case, "is_model": case in MODELS}
+    by_arm = {arm: calls(folder / arm, x, case in MODELS) for arm in arms}
+    for name in by_arm["classic"]:
+        row[name] = timing.interleave({arm: by_arm[arm][name] for arm in arms})
+    files = {arm: (folder / arm / "int8.tflite").read_bytes() for arm in arms if arm != "top_k"}
+    row["int8 file"] = {arm: len(content) for arm, content in files.items()}
+    row["arena"] = {arm: runtimes.arena_bytes(content) for arm, content in files.items()}
+    print(row, flush=True)
+    return row
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("step", choices=["make", "time"])
+    parser.add_argument("folder", type=Path, help="where the exported files go")
     parser.add_argument("--out", help="a folder for the results, as JSON")
     arguments = parser.parse_args()
+    if arguments.step == "make":
+        return make(arguments.folder)
     serving.disable_xla()
-    rng, rows = np.random.default_rng(0), []
-    for case, models in pairs():
-        # As training leaves them: a converter could drop the zeros of a fresh kernel.
-        for layer in ko.ordinal_layers(models["ours"]):
-            layer.kernel.assign(rng.random(layer.kernel.shape))
-        batch = rng.random((32, *models["max"].input_shape[1:]), "float32")
-        for model in models.values():
-            model(batch)  # Keras exports to ONNX only a model that has been called.
-        for name, (export, samples) in FORMATS.items():
-            x = batch[:samples]
-            with tempfile.TemporaryDirectory() as folder:
-                paths = {arm: Path(folder, f"{arm}.model") for arm in models}
-                calls = {arm: export(models[arm], path, x) for arm, path in paths.items()}
-                sizes = {arm: size_of(path) for arm, path in paths.items()}
-                rows.append({"case": case, "format": name, "bytes": sizes})
-                rows[-1]["forward"] = timing.interleave(calls)
-            print(rows[-1], flush=True)
+    rows = [measure(folder) for folder in sorted(arguments.folder.iterdir())]
     if arguments.out:
         timing.save(f"{timing.BACKEND}-exports", rows, arguments.out)
 

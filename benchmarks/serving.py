@@ -13,10 +13,10 @@ def disable_xla():
 
 
 def serve(path):
-    """Return a function from one input to one output."""
+    """Return a function from one input to one output. Its options are `Session.run`'s."""
     session = tf.compat.v1.Session(graph=tf.Graph())
     with session.graph.as_default():
         loaded = tf.compat.v1.saved_model.load(session, ["serve"], str(path))
     signature = loaded.signature_def["serving_default"]
     (given,), (returned,) = signature.inputs.values(), signature.outputs.values()
-    return lambda x: session.run(returned.name, {given.name: x})
+    return lambda x, **options: session.run(returned.name, {given.name: x}, **options)

@@ -1,4 +1,4 @@
-"""Each exported file is run, and compared with the Keras model."""
+"""Each exported file is run in its own runtime, and compared with the oracle."""
 
 import keras
 import numpy as np
@@ -6,43 +6,37 @@ import pytest
 
 import keras_ordinal as ko
 from tests import oracle
-from tests.helpers import X, assert_close, normal, only_on, run_python, w_layer, with_ties
+from tests.helpers import assert_close, normal, only_on, run_python, with_ties
 
 tf = pytest.importorskip("tensorflow")
+pytest.importorskip("tflite_micro")
+from benchmarks import serving
+from benchmarks.runtimes import convert, load_onnx, run_litert, run_micro
+
 pytestmark = [only_on("tensorflow"), pytest.mark.slow]
-
-# The operations of LiteRT Micro's kernel list that pooling may use.
-MICRO_OPS = {
-    *("ADD", "PACK", "DEPTHWISE_CONV_2D", "DEQUANTIZE", "GATHER", "MAXIMUM", "MINIMUM", "PAD"),
-    *("PADV2", "QUANTIZE", "RESHAPE", "SELECT_V2", "SLICE", "STRIDED_SLICE", "TRANSPOSE"),
-}
-# name: the layer, and the spatial size of its input
-SMALL = {
-    "2x2": (lambda: ko.OrdinalPooling2D(2), (9, 8)),
-    "2x2 same": (lambda: ko.OrdinalPooling2D(2, padding="same"), (7, 7)),
-    "3x3 overlapping same": (lambda: ko.OrdinalPooling2D(3, 2, "same"), (9, 8)),
-    "4x4": (lambda: ko.OrdinalPooling2D(4), (8, 8)),
-    "1D": (lambda: ko.OrdinalPooling1D(3, 2), (11,)),
-    "3D": (lambda: ko.OrdinalPooling3D(2), (4, 4, 6)),
-    "global 4x4": (lambda: ko.GlobalOrdinalPooling2D(), (4, 4)),
-}
-LARGE = {
-    "8x8": (lambda: ko.OrdinalPooling2D(8), (16, 17)),
-    "9x9": (lambda: ko.OrdinalPooling2D(9, 4), (9, 13)),
-    "5x5 overlapping same": (lambda: ko.OrdinalPooling2D(5, 2, "same"), (9, 8)),
-    "3x3x3": (lambda: ko.OrdinalPooling3D(3, 2), (5, 5, 7)),
-    "global 7x7": (lambda: ko.GlobalOrdinalPooling2D(), (7, 7)),
-    "global 14x14": (lambda: ko.GlobalOrdinalPooling2D(keepdims=True), (14, 14)),
-    "global 500": (lambda: ko.GlobalOrdinalPooling1D(), (500,)),
-    "global 3D with fewer ranks": (lambda: ko.GlobalOrdinalPooling3D(num_ranks=8), (3, 4, 5)),
-}
-CASES = SMALL | LARGE
 CHANNELS = 6
+# name: the form, the input's spatial size, and a window's size, strides and padding
+FIXED = {
+    "3x3 same": ("full", (9, 8), (3, 3), (2, 2), "same"),
+    "2x2x2 same": ("full", (4, 5, 6), (2, 2, 2), (2, 2, 2), "same"),
+    "1D, 20 same": ("full", (40,), (20,), (15,), "same"),
+    "3x3x3": ("full", (5, 5, 7), (3, 3, 3), (2, 2, 2), "valid"),
+    "global 25x5": ("full", (25, 5)),
+    "global 16x16": ("full", (16, 16)),
+    "mixed 2x2": ("mixed", (9, 8), (2, 2), (2, 2), "valid"),
+    "mixed 3D same": ("mixed", (4, 5, 6), (2, 3, 2), (2, 2, 1), "same"),
+    "mixed global 40x40": ("mixed", (40, 40)),
+}
+# One for each way to sort, to pad and to mix.
+ALSO_IN_16X8_AND_ONNX = {"3x3 same", "1D, 20 same", "mixed 2x2", "mixed 3D same"}
 
 
-def model_of(layer, shape):
+def model_of(form, sizes, *window, masked=False, **options):
     """Return a model whose channels hold max, average, min and learned kernels side by side."""
-    model = keras.Sequential([keras.Input(shape), layer])
+    kind = getattr(ko, f"{'' if window else 'Global'}OrdinalPooling{len(sizes)}D")
+    layer = kind(*window, form=form, **options)
+    masking = [keras.layers.Masking()] * masked
+    model = keras.Sequential([keras.Input((*sizes, CHANNELS)), *masking, layer])
     ranks = np.arange(layer.kernel.shape[0])
     long_tail = np.where(ranks == 0, len(ranks), 1)  # as training leaves a max start
     random = np.random.default_rng(0).random(len(ranks))
@@ -51,180 +45,159 @@ def model_of(layer, shape):
     return model
 
 
-def make(case):
-    layer, sizes = CASES[case]
-    model, x = model_of(layer(), (*sizes, CHANNELS)), normal(3, *sizes, CHANNELS)
-    return model, x, model.predict_on_batch(x)
+def expect(model, x, *window):
+    layer = model.layers[-1]
+    weights = oracle.normalize(layer.get_weights()[0])
+    mask = x.any(-1) if len(model.layers) > 1 else None
+    if layer.form == "full":
+        return oracle.pool(x, weights, *window, mask=mask)[0]
+    cells = np.prod(window[0] if window else x.shape[1:-1])
+    parts = np.stack([np.eye(cells)[0], np.full(cells, 1 / cells), np.eye(cells)[-1]], axis=1)
+    return oracle.pool(x, parts @ weights, *window, mask=mask)[0]
 
 
-def run_onnx(model, folder, *batches):
-    import onnxruntime
-
-    model.export(folder / "model.onnx", format="onnx", verbose=False)
-    session = onnxruntime.InferenceSession(folder / "model.onnx")
-    return [session.run(None, {session.get_inputs()[0].name: x})[0] for x in batches]
-
-
-def run_litert(content, x):
-    from ai_edge_litert.interpreter import Interpreter
-
-    interpreter = Interpreter(model_content=content)
-    (given,), (returned,) = interpreter.get_input_details(), interpreter.get_output_details()
-    interpreter.resize_tensor_input(given["index"], x.shape)
-    interpreter.allocate_tensors()
-    interpreter.set_tensor(given["index"], x)
-    interpreter.invoke()
-    return interpreter.get_tensor(returned["index"])
+def hard_for_int8(sizes, samples=6):
+    """Half are far from 0 on average, so that lost weight shows. Half are sparse, as from ReLU."""
+    x = np.random.default_rng(0).random((samples, *sizes, CHANNELS), "float32") ** 0.5
+    x[samples // 2 :] = np.maximum(10 * x[samples // 2 :] - 9, 0)
+    return x
 
 
-def operations(content):
-    from ai_edge_litert import schema_py_generated as schema
-
-    names = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
-    return {names[op.builtinCode] for op in schema.ModelT.InitFromPackedBuf(content).operatorCodes}
-
-
-def convert(model, folder, calibration=None, **options):
-    """Convert through a SavedModel, to builtin operations: floats, or int8 throughout."""
-    model.export(folder / "saved", verbose=False, **options)
-    converter = tf.lite.TFLiteConverter.from_saved_model(str(folder / "saved"))
-    if calibration is not None:
-        converter.optimizations = [tf.lite.Optimize.DEFAULT]
-        converter.representative_dataset = lambda: ([sample[None]] for sample in calibration)
-        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
-    return converter.convert()
-
-
-def assert_within_three_steps(content, x, expected):
+def assert_within(steps, actual, expected):
     step = (max(expected.max(), 0) - min(expected.min(), 0)) / 255
-    assert np.abs(run_litert(content, x) - expected).max() <= 3 * step
+    assert actual.shape == expected.shape
+    assert np.abs(actual - expected).max() <= steps * step
 
 
-def test_a_saved_model_loads_with_no_warning(tmp_path, monkeypatch):
-    make("2x2")[0].export(tmp_path, verbose=False)
+def save(model, folder):
+    model.export(folder, verbose=False)
+    assert b"Xla" not in (folder / "saved_model.pb").read_bytes()
+    return folder
+
+
+def to_onnx(model, folder):
+    spec = keras.InputSpec(shape=model.input_shape, dtype="float32")
+    model.export(folder / "model.onnx", format="onnx", input_signature=[spec], verbose=False)
+    return load_onnx(folder / "model.onnx")
+
+
+@pytest.mark.parametrize("case", FIXED)
+def test_a_fixed_size_runs_in_every_runtime(case, tmp_path):
+    _, sizes, *window = FIXED[case]
+    model, signed = model_of(*FIXED[case]), normal(2, *sizes, CHANNELS)
+    saved, y = save(model, tmp_path / "saved"), expect(model, signed, *window)
+    assert_close(serving.serve(saved)(signed), y)
+    x = hard_for_int8(sizes)
+    int8, expected = convert(saved, x), expect(model, x, *window)
+    assert_within(3, run_litert(int8, x), expected)
+    assert_within(3, run_micro(int8, x), expected)
+    if case in ALSO_IN_16X8_AND_ONNX:
+        assert_within(1, run_litert(convert(saved, signed, "16x8"), signed), y)
+        assert_close(to_onnx(model, tmp_path)(signed), y)
+
+
+def test_keras_exports_floats_that_micro_runs(tmp_path):
+    """One model has every part: channels first, a padded window, both forms and 49 cells."""
+    first = {"data_format": "channels_first", "kernel_initializer": "uniform"}
+    layers = [
+        ko.OrdinalPooling2D(2, padding="same", **first),
+        ko.OrdinalPooling2D(2, 1, form="mixed", **first),
+        ko.GlobalOrdinalPooling2D(num_ranks=8, **first),
+    ]
+    model, x = keras.Sequential([keras.Input((3, 15, 15)), *layers]), normal(2, 3, 15, 15)
+    y = model.predict_on_batch(x)
+    model.export(tmp_path / "model.tflite", format="litert", verbose=False)
+    for run in (run_litert, run_micro):
+        assert_close(run((tmp_path / "model.tflite").read_bytes(), x), y)
+
+
+def test_a_concrete_function_converts_for_micro_too():
+    model, x = model_of("full", (3, 6)), hard_for_int8((3, 6))
+    traced = tf.function(model).get_concrete_function(tf.TensorSpec((1, *x.shape[1:])))
+    content = convert(tf.lite.TFLiteConverter.from_concrete_functions([traced]), x)
+    assert_within(3, run_micro(content, x), expect(model, x))
+
+
+# name: as in FIXED, then the layer's options
+BEYOND_MICRO = {
+    "500 cells": (("full", (500,)), {}),
+    "unknown size": (("full", (None, None), (2, 2), (2, 2), "same"), {}),
+    "unknown size, large": (("full", (None, None), (5, 5), (2, 2), "same"), {}),
+    "unknown size, global": (("full", (None, None)), {"num_ranks": 8}),
+    "mask": (("full", (20,)), {"masked": True}),
+    "mixed, unknown size": (("mixed", (None,), (3,), (2,), "same"), {}),
+    "mixed, unknown size, global": (("mixed", (None, None)), {}),
+    "mixed, mask": (("mixed", (None,)), {"masked": True}),
+}
+
+
+@pytest.mark.parametrize("case", BEYOND_MICRO)
+def test_masks_and_any_size_run_in_the_other_runtimes(case, tmp_path):
+    (form, sizes, *window), options = BEYOND_MICRO[case]
+    model = model_of(form, sizes, *window, **options)
+    x, other = (hard_for_int8([n or size for n in sizes]) for size in (9, 6))
+    if "mask" in case:
+        x[np.random.default_rng(0).random(x.shape[:2]) < 0.4] = x[0] = 0
+    saved, onnx = save(model, tmp_path / "saved"), to_onnx(model, tmp_path)
+    serve, int8 = serving.serve(saved), convert(saved, x)
+    for batch in (x, other):
+        assert_close(serve(batch), expect(model, batch, *window))
+        assert_close(onnx(batch), expect(model, batch, *window))
+    assert_within(3, run_litert(int8, x), expect(model, x, *window))
+
+
+def test_a_saved_model_loads_with_no_warning_and_trains(tmp_path, monkeypatch):
+    model, x = model_of("full", (7, 6), (3, 6), (2, 1), "valid"), with_ties(2, 7, 6, CHANNELS)
+    model.export(tmp_path, verbose=False)
     warnings = []
     monkeypatch.setattr("absl.logging.warning", lambda *message: warnings.append(message))
-    tf.saved_model.load(str(tmp_path))
+    loaded, given = tf.saved_model.load(str(tmp_path)), tf.constant(x)
     assert warnings == []
-
-
-def test_a_reloaded_saved_model_trains(tmp_path):
-    model, x, _ = make("3x3 overlapping same")
-    model.export(tmp_path, verbose=False)
-    loaded, x = tf.saved_model.load(str(tmp_path)), tf.constant(with_ties(*x.shape))
     with tf.GradientTape(persistent=True) as tape:
-        tape.watch(x)
-        ours, theirs = model(x), loaded.serve(x)
-    expected = tape.gradient(ours, [x, *model.trainable_variables])
+        tape.watch(given)
+        ours, theirs = model(given), loaded.serve(given)
+    expected = tape.gradient(ours, [given, *model.trainable_variables])
     for got, wanted in zip(
-        tape.gradient(theirs, [x, *loaded.trainable_variables]), expected, strict=True
+        tape.gradient(theirs, [given, *loaded.trainable_variables]), expected, strict=True
     ):
         assert_close(got, wanted.numpy(), 1e-4)
 
 
-@pytest.mark.parametrize("make_layer", [ko.OrdinalPooling2D, ko.GlobalOrdinalPooling2D])
-def test_patches_exports_to_saved_model(make_layer, tmp_path):
-    model = model_of(make_layer(implementation="patches"), (4, 4, CHANNELS))
-    model.export(tmp_path, verbose=False)
-    x = normal(2, 4, 4, CHANNELS)
-    loaded = tf.saved_model.load(str(tmp_path))
-    assert_close(loaded.serve(x), model(x).numpy())
+def test_a_server_sorts_by_top_k_in_place_of_the_stages(tmp_path):
+    save(model_of("full", (3, 6)), tmp_path)
+    record, options = tf.compat.v1.RunMetadata(), tf.compat.v1.RunOptions(trace_level="FULL_TRACE")
+    serving.serve(tmp_path)(normal(1, 3, 6, CHANNELS), options=options, run_metadata=record)
+    ran = " ".join(
+        step.timeline_label for d in record.step_stats.dev_stats for step in d.node_stats
+    )
+    assert "TopKV2(" in ran
+    assert "Split(" not in ran
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_onnx(case, tmp_path):
-    model, x, y = make(case)
-    whole, single = run_onnx(model, tmp_path, x, x[:1])
-    assert_close(whole, y)
-    assert_close(single, y[:1])
+@pytest.mark.parametrize("window", [[(2, 2)], []], ids=["window", "global"])
+def test_patches_exports_to_saved_model(window, tmp_path):
+    model, x = (
+        model_of("full", (4, 4), *window, implementation="patches"),
+        normal(2, 4, 4, CHANNELS),
+    )
+    assert_close(serving.serve(save(model, tmp_path))(x), expect(model, x, *window))
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_litert_floats(case, tmp_path):
-    model, x, y = make(case)
-    model.export(tmp_path / "model.tflite", format="litert", verbose=False)
-    content = (tmp_path / "model.tflite").read_bytes()
-    assert "CUSTOM" not in operations(content)
-    assert_close(run_litert(content, x), y)
-
-
-@pytest.mark.parametrize("case", CASES)
-def test_litert_int8(case, tmp_path):
-    model, x, _ = make(case)
-    # Half are far from 0 on average, so that lost weight shows. Half are sparse, as after a ReLU.
-    x = np.random.default_rng(0).random((16, *x.shape[1:]), "float32") ** 0.5
-    x[8:] = np.maximum(10 * x[8:] - 9, 0)
-    content = convert(model, tmp_path, x)
-    assert_within_three_steps(content, x, model.predict_on_batch(x))
-    assert (operations(content) <= MICRO_OPS) == (case in SMALL), operations(content)
-
-
-def test_x_gives_three_everywhere(tmp_path):
-    model = keras.Sequential([keras.Input((2, 2, 1)), w_layer()])
-    model(X)
-    assert_close(run_onnx(model, tmp_path, X)[0], 3.0)
-    assert_close(run_litert(convert(model, tmp_path), X), 3.0)
-    assert_within_three_steps(convert(model, tmp_path, X), X, np.float32(3))
-
-
-SPECIAL = {
-    "unknown size": (lambda: ko.OrdinalPooling2D(2), (None, None, CHANNELS)),
-    "unknown size, same": (lambda: ko.OrdinalPooling2D(3, 2, "same"), (None, None, CHANNELS)),
-    "unknown size, large": (lambda: ko.OrdinalPooling2D(5, 2, "same"), (None, None, CHANNELS)),
-    "unknown size, global": (
-        lambda: ko.GlobalOrdinalPooling2D(num_ranks=8),
-        (None, None, CHANNELS),
-    ),
-    "channels first": (
-        lambda: ko.OrdinalPooling2D(2, data_format="channels_first"),
-        (CHANNELS, 8, 8),
-    ),
-    "mask": (lambda: ko.GlobalOrdinalPooling1D(), (40, CHANNELS)),
-    "short mask": (lambda: ko.GlobalOrdinalPooling1D(), (10, CHANNELS)),
-}
-
-
-@pytest.mark.parametrize("case", SPECIAL)
-def test_unknown_sizes_masks_and_channels_first(case, tmp_path):
-    make_layer, shape = SPECIAL[case]
-    model = model_of(make_layer(), shape)
-    rng = np.random.default_rng(0)
-    x, other = (rng.random((8, *(n or size for n in shape)), "float32") for size in (9, 6))
-    if "mask" in case:
-        model = keras.Sequential([keras.Input(shape), keras.layers.Masking(), *model.layers])
-        x[rng.random(x.shape[:2]) < 0.4] = 0
-    expected = [model.predict_on_batch(batch) for batch in (x, other)]
-    floats = convert(model, tmp_path)
-    loaded = tf.saved_model.load(str(tmp_path / "saved"))
-    for batch, y, onnx in zip(
-        (x, other), expected, run_onnx(model, tmp_path, x, other), strict=True
-    ):
-        assert_close(loaded.serve(batch), y)
-        assert_close(onnx, y)
-        assert_close(run_litert(floats, batch), y)
-    assert_within_three_steps(convert(model, tmp_path, x), x, expected[0])
-
-
-def test_a_default_server_runs_every_saved_model_at_any_batch_size(tmp_path):
+def test_a_default_server_runs_a_file_however_it_was_saved(tmp_path):
     """Nothing in a file is compiled, so no batch size stalls, and the package isn't needed."""
-    for i, (make_layer, sizes) in enumerate([*CASES.values(), *SPECIAL.values()]):
-        shape = sizes if i >= len(CASES) else (*sizes, CHANNELS)
-        model, x = model_of(make_layer(), shape), normal(3, *(n or 7 for n in shape))
-        np.savez(tmp_path / f"{i}.npz", x=x, y=model.predict_on_batch(x))
-        model.export(tmp_path / str(i), verbose=False)
-        assert b"Xla" not in (tmp_path / str(i) / "saved_model.pb").read_bytes()
-    assert serve_all(tmp_path) == len(CASES) + len(SPECIAL)
-
-
-def test_a_default_server_runs_a_function_that_was_traced_before_it_was_saved(tmp_path):
-    for i, case in enumerate(["2x2", "9x9", "global 14x14", "global 500"]):
-        model, x, y = make(case)
-        np.savez(tmp_path / f"{i}.npz", x=x, y=y)
+    cases = [((4, 4), (2, 2)), ((9, 13), (9, 9), (4, 4)), ((500,),), ((3, 6),)]
+    for i, (sizes, *window) in enumerate(cases):
+        model, x = model_of("full", sizes, *window), normal(3, *sizes, CHANNELS)
+        np.savez(tmp_path / f"{i}.npz", x=x, y=expect(model, x, *window))
+        if i == len(cases) - 1:
+            save(model, tmp_path / str(i))
+            continue
+        # A function that was traced before it is saved can't know that it will be.
         module = tf.Module()
         module.weights = [weight.value for weight in model.weights]
         traced = tf.function(model).get_concrete_function(tf.TensorSpec(model.input_shape))
         tf.saved_model.save(module, str(tmp_path / str(i)), signatures=traced)
-    assert serve_all(tmp_path) == 4
+    assert serve_all(tmp_path) == len(cases)
 
 
 def serve_all(folder):

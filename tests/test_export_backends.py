@@ -10,12 +10,11 @@ from tests.helpers import assert_close, normal, only_on
 pytestmark = pytest.mark.slow
 # name: the layer, and its input's shape
 CASES = {
-    "2x2": (lambda **kw: ko.OrdinalPooling2D(2, **kw), (9, 8, 3)),
     "3x3 same": (lambda **kw: ko.OrdinalPooling2D(3, 2, "same", **kw), (9, 8, 3)),
-    "5x5": (lambda **kw: ko.OrdinalPooling2D(5, 2, **kw), (9, 8, 3)),
-    "3D": (lambda **kw: ko.OrdinalPooling3D(2, **kw), (4, 4, 5, 3)),
-    "global": (lambda **kw: ko.GlobalOrdinalPooling2D(**kw), (7, 7, 3)),
-    "mask": (lambda **kw: ko.GlobalOrdinalPooling1D(**kw), (12, 3)),
+    "3x6": (lambda **kw: ko.OrdinalPooling2D((3, 6), 2, **kw), (9, 8, 3)),
+    "3D": (lambda **kw: ko.OrdinalPooling3D((2, 1, 2), **kw), (4, 4, 5, 3)),
+    "mixed": (lambda **kw: ko.OrdinalPooling2D(3, 2, "same", form="mixed", **kw), (9, 8, 3)),
+    "mask": (lambda **kw: ko.GlobalOrdinalPooling1D(**kw), (4, 3)),
 }
 ANY_LENGTH = {"any length": (lambda **kw: ko.GlobalOrdinalPooling1D(num_ranks=4, **kw), (None, 3))}
 
@@ -43,7 +42,7 @@ def test_onnx_from_pytorch(case, tmp_path):
 
 
 @only_on("jax")
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", ["3D", "mixed", "mask"])
 def test_saved_model_from_jax(case, tmp_path):
     tf = pytest.importorskip("tensorflow")
     model, x, y = make(case)

@@ -94,10 +94,14 @@ class Regions:
         total = (missing + abs(missing)) // 2  # max(missing, 0), for integers and tensors alike
         return windows, (total // 2, total - total // 2)
 
+    def real_steps(self) -> Tensor:
+        """Return the mask as (batch, cells, 1). LiteRT can't index booleans of unknown size."""
+        return ops.expand_dims(self.mask, 2)
+
     def fill(self, x: Tensor, value: float) -> Tensor:
         """Put `value` in the padding and the masked cells. `cells` and `stack` take the result."""
         if self.mask is not None:
-            return ops.where(self.mask[:, :, None], x, ops.convert_to_tensor(value, x.dtype))
+            return ops.where(self.real_steps(), x, ops.convert_to_tensor(value, x.dtype))
         return _pad(x, self.pads, value) if self.is_padded else x
 
     def cells(self, filled: Tensor) -> list[Tensor]:

@@ -1,91 +1,44 @@
-"""The forward pass in operations that ONNX and LiteRT have, and that stay right in int8."""
+"""The full form: sort each region, then weigh its ranks."""
 
-import functools
-import math
-
-import keras
+import numpy as np
 from keras import ops
 
 from keras_ordinal._types import Tensor
-from keras_ordinal.ops.fast import networks
+from keras_ordinal.ops.backend.export import sorting
 from keras_ordinal.ops.regions import Regions, take
 
-# Up to here the sort is a network of MAXIMUM and MINIMUM, which LiteRT Micro has too.
-MAX_EXPORTED_NETWORK_CELLS = 16
+_MAX_PAIRED_CELLS = 16
+_MAX_STAGED_CELLS = 256
+# LiteRT's depthwise convolution is ten times slower with more taps than this.
+MAX_QUICK_TAPS = 25
 _INT8_LEVELS = 127
-_FOLDED_CHANNELS = 64
 
 
-def pool_for_export(regions: Regions, x: Tensor, weights: Tensor) -> Tensor:
-    if isinstance(regions.length, int) and regions.length <= MAX_EXPORTED_NETWORK_CELLS:
-        by_rank = _sort_by_network(regions, x)
-        if regions.is_static and regions.keeps(weights):
-            y = _convolve_folded(by_rank, math.prod(regions.outputs), weights)
-        else:
-            y = _weigh(regions, ops.stack(by_rank, axis=2), weights)
+def sorts_in_stages(regions: Regions) -> bool:
+    return regions.is_static and _MAX_PAIRED_CELLS < regions.length <= _MAX_STAGED_CELLS
+
+
+def pool_for_export(regions: Regions, x: Tensor, weights: Tensor, stages: bool = True) -> Tensor:
+    """Return (batch, *outputs, channels). Without `stages`, `top_k` sorts in their place."""
+    filled = sorting.fill_with_lowest(regions, x)
+    if isinstance(regions.length, int) and regions.length <= _MAX_PAIRED_CELLS:
+        ordered = sorting.by_pairs(regions, filled)
+    elif stages and sorts_in_stages(regions):
+        ordered, factor = sorting.by_stages(regions, filled)
+        weights = weights / factor
     else:
-        y = _weigh(regions, _sort_by_top_k(regions, x), weights)
+        ordered = sorting.by_top_k(regions, filled)
+    if regions.keeps(weights):
+        y = _weigh(ordered, weights)
+    elif regions.is_static and regions.mask is None:
+        y = _weigh_by_count(regions, ordered, weights)
+    else:
+        y = _weigh(_stretch(regions, ordered, int(weights.shape[0])), weights)
     return ops.reshape(y, (-1, *regions.outputs, regions.channels))
 
 
-def _weigh(regions: Regions, ordered: Tensor, weights: Tensor) -> Tensor:
-    """Pool (batch, regions, cells, channels), largest first, with the real cells in front."""
-    if regions.keeps(weights):
-        return _convolve(ordered, weights)
-    if regions.mask is not None or not regions.is_static:
-        return _convolve(_stretch(regions, ordered, int(weights.shape[0])), weights)
-    counts, index = regions.counts
-    table = regions.table(weights)
-    y = _convolve(ordered, table[-1])
-    for i, count in enumerate(counts[:-1]):
-        at_border = _convolve(ordered[:, :, :count], table[i, :count])
-        y = ops.where(index.reshape(1, -1, 1, 1) == i, at_border, y)
-    return y
-
-
-def _sort_by_top_k(regions: Regions, x: Tensor) -> Tensor:
-    shape = (-1, math.prod(regions.outputs), regions.length)
-    stacked = ops.reshape(regions.stack(regions.fill(x, 0.0)), (*shape, regions.channels))
-    if not regions.is_full:
-        # Other cells take the region's minimum: -inf would ruin the range of int8.
-        is_real = ops.reshape(regions.stack(regions.real_cells()), (*shape, 1))
-        stacked = ops.where(is_real, stacked, ops.min(stacked, axis=2, keepdims=True))
-    rows = ops.swapaxes(stacked, 2, 3)
-    # On PyTorch, Keras's `top_k` is a stable sort, which ONNX lacks.
-    top_k = type(rows).topk if keras.backend.backend() == "torch" else ops.top_k
-    return ops.swapaxes(top_k(rows, regions.length)[0], 2, 3)
-
-
-def _sort_by_network(regions: Regions, x: Tensor) -> list[Tensor]:
-    cells = _cells(regions, regions.fill(x, 0.0))
-    if not regions.is_full:
-        lowest = functools.reduce(ops.minimum, cells)
-        are_real = _cells(regions, regions.real_cells())
-        cells = [ops.where(real, cell, lowest) for real, cell in zip(are_real, cells, strict=True)]
-    return networks.sort(cells, networks.max_min_exchange)
-
-
-def _cells(regions: Regions, filled: Tensor) -> list[Tensor]:
-    """Return a (batch, regions, channels) tensor for each cell.
-
-    Outside XLA, TensorFlow gathers five times as fast as it takes a strided slice.
-    """
-    rows = ops.reshape(filled, (-1, math.prod(ops.shape(filled)[1:-1]), filled.shape[-1]))
-    places = regions.places_when_filled()
-    return [take(rows, places[:, i], axis=1) for i in range(regions.length)]
-
-
-def _convolve_folded(by_rank: list[Tensor], regions: int, weights: Tensor) -> Tensor:
-    """A convolution pays for each position, so regions of few channels share one."""
-    channels = weights.shape[1]
-    fold = max(n for n in range(1, max(_FOLDED_CHANNELS // channels, 1) + 1) if regions % n == 0)
-    shape = (-1, len(by_rank), regions // fold, fold * channels)
-    ordered = ops.reshape(ops.stack(by_rank, axis=1), shape)
-    return _convolve(ordered, ops.tile(weights, (1, fold)), axis=1)
-
-
-def _convolve(ordered: Tensor, weights: Tensor, axis: int = 2) -> Tensor:
-    """Return the weighted sum over `axis`, which is 1 or 2.
+def _weigh(ordered: Tensor, weights: Tensor) -> Tensor:
+    """Return the weighted sum of (batch, ranks, regions, channels) over its ranks.
 
     In int8 only a convolution adds in 32 bits and scales each channel on its own. It would
     still round a long tail of small weights to 0, so the weights are split into a part that
@@ -93,13 +46,29 @@ def _convolve(ordered: Tensor, weights: Tensor, axis: int = 2) -> Tensor:
     """
     step = ops.max(ops.abs(weights), axis=0) / _INT8_LEVELS + 1e-30
     coarse = ops.round(weights / step) * step
-    first, second = (
-        ops.depthwise_conv(
-            ordered, ops.expand_dims(part[..., None], 2 - axis), data_format="channels_last"
-        )
-        for part in (coarse, weights - coarse)
-    )
-    return first + second
+    y, remainder = _convolve(ordered, coarse), weights - coarse
+    ranks = int(weights.shape[0])
+    if MAX_QUICK_TAPS < ranks <= _MAX_STAGED_CELLS:
+        # Each product is rounded here, which these few and small ones can afford.
+        # It is a mean, because LiteRT's sum is wrong in 16x8.
+        return y + ops.mean(ordered * (remainder[:, None] * ranks), axis=1, keepdims=True)
+    return y + _convolve(ordered, remainder)
+
+
+def _convolve(ordered: Tensor, weights: Tensor) -> Tensor:
+    return ops.depthwise_conv(ordered, weights[:, None, :, None], data_format="channels_last")
+
+
+def _weigh_by_count(regions: Regions, ordered: Tensor, weights: Tensor) -> Tensor:
+    """Weigh regions with the same number of real cells together, by weights resampled to it."""
+    counts, index = regions.counts
+    table = regions.table(weights)
+    if len(counts) == 1:
+        return _weigh(ordered, table[0])
+    groups = [np.flatnonzero(index == i).astype("int32") for i in range(len(counts))]
+    parts = [_weigh(take(ordered, group, axis=2), table[i]) for i, group in enumerate(groups)]
+    places = np.argsort(np.concatenate(groups)).astype("int32")
+    return take(sorting.join(parts, axis=2), places, axis=2)
 
 
 def _stretch(regions: Regions, ordered: Tensor, num_ranks: int) -> Tensor:
@@ -116,4 +85,4 @@ def _stretch(regions: Regions, ordered: Tensor, num_ranks: int) -> Tensor:
     overlap = ops.minimum(stored + count, real + num_ranks) - ops.maximum(stored, real)
     count = ops.maximum(count, 1)
     share = ops.cast(ops.maximum(overlap, 0), ordered.dtype) / ops.cast(count, ordered.dtype)
-    return ops.matmul(share, ordered)
+    return ops.swapaxes(ops.matmul(share, ops.swapaxes(ordered, 1, 2)), 1, 2)

@@ -6,10 +6,11 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from keras_ordinal._types import Tensor
+from keras_ordinal.ops.backend.export.full import sorts_in_stages
 from keras_ordinal.ops.backend.tensorflow import any_size, context, parts, steps
 from keras_ordinal.ops.backend.tensorflow.compiling import run, run_at_any_size
 from keras_ordinal.ops.backend.tensorflow.gradients import with_fast_gradient
-from keras_ordinal.ops.backend.tensorflow.twins import with_twin
+from keras_ordinal.ops.backend.tensorflow.twins import with_saved_twin, with_twin
 from keras_ordinal.ops.fast.by_sorting import BySorting
 from keras_ordinal.ops.fast.plan import Plan, choose
 from keras_ordinal.ops.regions import Regions, Window
@@ -50,7 +51,10 @@ def _pool_for_a_file(
     plan: Plan, x: Tensor, mask: Tensor, weights: Tensor
 ) -> tuple[Tensor, Callable]:
     gradients = functools.partial(steps.both_gradients, plan, x, mask, weights, [])
-    return steps.exported(plan, x, mask, weights, []), gradients
+    inputs: tuple = (plan, x, mask, weights, [])
+    if plan.form == "full" and sorts_in_stages(Regions(x, plan.window)):
+        return with_saved_twin(steps.exported, steps.served, *inputs), gradients
+    return steps.exported(*inputs), gradients
 
 
 def _pool_any_size(plan: Plan, *inputs: Tensor) -> tuple[Tensor, Callable]:

@@ -20,7 +20,13 @@ from keras_ordinal.ops.regions import Regions
 def exported(plan: Plan, x: Tensor, mask: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:
     """The twin of `Plan.value` that files hold."""
     pool = pool_mixed_for_export if plan.form == "mixed" else pool_for_export
-    return pool(Regions(x, plan.window, mask), x, weights)
+    with tf.name_scope(""):  # A LiteRT file holds the full name of every tensor.
+        return pool(Regions(x, plan.window, mask), x, weights)
+
+
+def served(plan: Plan, x: Tensor, mask: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:
+    """The twin of `exported` that a server runs, where that would sort in stages."""
+    return pool_for_export(Regions(x, plan.window, mask), x, weights, stages=False)
 
 
 def value_anew(plan: Plan, x: Tensor, mask: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:

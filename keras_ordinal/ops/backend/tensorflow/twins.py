@@ -24,6 +24,15 @@ def with_twin(plain: Callable, fast: Callable, plan: Plan, *inputs: Any) -> Any:
     return _twins(plain, fast, plan, signature(inputs))[0](*inputs)
 
 
+def with_saved_twin(plain: Callable, fast: Callable, plan: Plan, *inputs: Any) -> Any:
+    """As `with_twin`, for a SavedModel that holds both: a server runs `fast` on its CPU."""
+    plain_twin, cpu_twin, *_ = _twins(plain, fast, plan, signature(inputs))
+    # This never runs. A file keeps only functions that are called, and the optimizer would
+    # change the signature of one whose output nothing reads.
+    tf.negative(cpu_twin(*inputs))
+    return plain_twin(*inputs)
+
+
 @functools.lru_cache(maxsize=1024)
 def _twins(plain: Callable, fast: Callable, plan: Plan, specs: tuple) -> list[Callable]:
     """Return the plain twin and then the fast ones, which stay registered while they are kept."""
