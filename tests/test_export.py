@@ -111,11 +111,16 @@ def test_keras_exports_floats_that_micro_runs(tmp_path):
         assert_close(run((tmp_path / "model.tflite").read_bytes(), x), y)
 
 
-def test_a_concrete_function_converts_for_micro_too():
-    model, x = model_of("full", (3, 6)), hard_for_int8((3, 6))
-    traced = tf.function(model).get_concrete_function(tf.TensorSpec((1, *x.shape[1:])))
+@pytest.mark.parametrize(
+    ("form", "start"), [("full", "max"), ("mixed", "max"), ("mixed", "average")]
+)
+def test_a_fresh_kernel_converts_for_micro_from_a_concrete_function(form, start):
+    layer, x = ko.GlobalOrdinalPooling2D(form=form, kernel_initializer=start), hard_for_int8((5, 6))
+    model = keras.Sequential([keras.Input(x.shape[1:]), layer])
+    traced = tf.function(model).get_concrete_function(tf.TensorSpec(model.input_shape))
     content = convert(tf.lite.TFLiteConverter.from_concrete_functions([traced]), x)
-    assert_within(3, run_micro(content, x), expect(model, x))
+    for run in (run_litert, run_micro):
+        assert_within(3, run(content, x), expect(model, x))
 
 
 # name: as in FIXED, then the layer's options

@@ -46,13 +46,15 @@ def _weigh(ordered: Tensor, weights: Tensor) -> Tensor:
     """
     step = ops.max(ops.abs(weights), axis=0) / _INT8_LEVELS + 1e-30
     coarse = ops.round(weights / step) * step
-    y, remainder = _convolve(ordered, coarse), weights - coarse
     ranks = int(weights.shape[0])
-    if MAX_QUICK_TAPS < ranks <= _MAX_STAGED_CELLS:
-        # Each product is rounded here, which these few and small ones can afford.
-        # It is a mean, because LiteRT's sum is wrong in 16x8.
-        return y + ops.mean(ordered * (remainder[:, None] * ranks), axis=1, keepdims=True)
-    return y + _convolve(ordered, remainder)
+    if not MAX_QUICK_TAPS < ranks <= _MAX_STAGED_CELLS:
+        return _convolve(ordered, coarse) + _convolve(ordered, weights - coarse)
+    # A fresh kernel would leave no remainder, and the converter mangles a product with zeros.
+    coarse = coarse * (511 / 512)
+    # Each product is rounded, which these few and small ones can afford.
+    # It is a mean, because LiteRT's sum is wrong in 16x8.
+    products = ordered * ((weights - coarse)[:, None] * ranks)
+    return _convolve(ordered, coarse) + ops.mean(products, axis=1, keepdims=True)
 
 
 def _convolve(ordered: Tensor, weights: Tensor) -> Tensor:

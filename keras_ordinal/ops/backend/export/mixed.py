@@ -12,6 +12,7 @@ from keras_ordinal.ops.regions import Regions, Window
 
 def pool_mixed_for_export(regions: Regions, x: Tensor, shares: Tensor) -> Tensor:
     """Return (batch, *outputs, channels). The rows of `shares` are for the max, mean and min."""
+    shares = shares + 1e-7  # The LiteRT converter mangles a product with a row of zeros.
     if regions.window:
         return _pool_windows(regions, regions.window, x, shares)
     if regions.is_static and regions.mask is None:
