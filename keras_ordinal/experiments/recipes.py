@@ -151,7 +151,7 @@ FINE_TUNING = Recipe(Update(1e-4), epochs=5, batch_size=32, kernel_rate=10)
 
 MNIST = Recipe(Update(5e-3), epochs=10, batch_size=32)
 # For the same networks on the bundled sample, where the first run must be short.
-SAMPLE = Recipe(Update(7e-3), epochs=3, batch_size=32)
+SAMPLE = Recipe(Update(7e-3), epochs=2, batch_size=32)
 # For the studies on all of MNIST: the best of `scripts/choose_mnist_recipe.py`.
 FULL_MNIST = Recipe(Update(7e-3), epochs=10, batch_size=64, shift=2)
 CIFAR_CNN = Recipe(Update(1e-3), 100, 64, "signed", flip=True, shift=4)
