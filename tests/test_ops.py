@@ -125,8 +125,8 @@ def test_global(case, mode):
 def test_the_method_for_a_gpu(monkeypatch):
     chosen = []
 
-    def choose(regions, compiled, on_gpu):
-        chosen.append(plan.choose(regions, compiled, on_gpu=True))
+    def choose(regions, **options):
+        chosen.append(plan.choose(regions, **options | {"on_gpu": True}))
         return chosen[-1]
 
     module = {"jax": "jax", "tensorflow": "tensorflow.pooling"}[BACKEND]

@@ -14,8 +14,10 @@ def order(cells: np.ndarray, threads: int) -> np.ndarray:
     NumPy's quick sort is neither stable nor an argsort. So each key is 64 bits, with the negated
     value above and the place below: 5, 7, 5 sort as (-7, 1), (-5, 0), (-5, 2).
     """
-    length = cells.shape[-1]
-    rows, result = cells.reshape(-1, length), np.empty(cells.shape, "int32")
+    length, result = cells.shape[-1], np.empty(cells.shape, "int32")
+    if not cells.size:
+        return result
+    rows = cells.reshape(-1, length)
     step, place = max(_CELLS_AT_ONCE // length, 1), np.arange(length)
 
     def sort(start: int) -> None:
