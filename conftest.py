@@ -1,5 +1,6 @@
 """Settings shared by the tests and the docstring examples."""
 
+import gc
 import importlib.util
 
 import keras_ordinal as ko  # First, so that it picks a backend that is installed.
@@ -17,6 +18,9 @@ if not all(map(importlib.util.find_spec, ["tensorflow", "tensorflow_datasets"]))
         "keras_ordinal/experiments/data/hosted.py",
         "tests/experiments/test_hosted.py",
     ]
+
+# Tracing makes millions of objects that stay, and the collector would keep walking them.
+gc.set_threshold(100_000)
 
 settings.register_profile(
     "seeded",

@@ -66,6 +66,7 @@ class Problem:
 
 
 @only_on("tensorflow")
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["eager", "graph", "unknown size", "tape around a graph"])
 class TestTensorFlow:
     def run(self, mode, problem, function):

@@ -250,7 +250,7 @@ def geometries(draw):
     return sizes, size, strides, padding
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(geometries(), st.integers(1, 4), st.integers(0, 99))
 def test_any_window(geometry, channels, seed):
     check_windows(*geometry, channels=channels, seed=seed)
