@@ -4,11 +4,11 @@ import argparse
 import re
 import sys
 
-from scripts.docs import ROOT, api, compare, evidence, export, models, speed
+from scripts.docs import ROOT, api, compare, evidence, export, models, speed, suite
 
 MAKERS = {
     f"{module.__name__.rpartition('.')[2]}.{maker.__name__}": maker
-    for module in (api, compare, evidence, export, models, speed)
+    for module in (api, compare, evidence, export, models, speed, suite)
     for maker in module.MAKERS
 }
 BLOCK = re.compile(r"(<!-- made: (.*?) -->\n).*?(<!-- end -->)", re.DOTALL)

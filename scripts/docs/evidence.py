@@ -58,17 +58,6 @@ def against_the_paper(study):
     )
 
 
-def headline():
-    rows = []
-    for cell, comparison in results("table1"):
-        classic, ordinal = (tables.percent_errors(runs).mean() for runs in comparison.runs.values())
-        gap = comparison.difference()
-        errors = f"{classic:.2f} → {ordinal:.2f}"
-        rows.append([cell.model, cell.pooling, errors, f"{gap.wins} of {gap.seeds}", gap.verdict])
-    header = ["network", "pooling", "test error, %: classic → ordinal", "seeds won", "verdict"]
-    return tables.markdown(header, rows)
-
-
 def draw(study):
     """Draw each row that ran: our errors with their intervals over seeds, and the paper's."""
     rows = tables.opponents([(cell, found) for cell, found in results(study) if found])
@@ -111,4 +100,4 @@ def pooling_order(trials):
     return order.table(shares)
 
 
-MAKERS = [errors, changes, against_the_paper, headline, routes, pooling_order]
+MAKERS = [errors, changes, against_the_paper, routes, pooling_order]

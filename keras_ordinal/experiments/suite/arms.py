@@ -44,6 +44,7 @@ class Ordinal:
 
 type Arm = str | Ordinal
 
+# The defaults of `Ordinal` are the recipe that `scripts/choose_ordinal_recipe.py` favours.
 ARMS: dict[str, Arm] = {name: name for name in (*FIXED, "gem", "gated")} | {
     "ordinal": Ordinal(),
     "ordinal, mixed form": Ordinal("mixed"),
