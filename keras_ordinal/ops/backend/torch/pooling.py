@@ -1,5 +1,7 @@
 """Running a plan on PyTorch: where nothing is compiled by default."""
 
+import functools
+
 import torch
 from keras import ops
 
@@ -17,20 +19,17 @@ from keras_ordinal.ops.regions import Regions, Window, lowest
 
 
 def pool(x: Tensor, weights: Tensor, window: Window | None, mask: Tensor, form: str) -> Tensor:
-    regions = Regions(x, window, mask)
+    regions, x = Regions(x, window, mask), x.to(weights.dtype)
     if form == "mixed":
-        return _pool_mixed(regions, x.to(weights.dtype), weights)
+        return _pool_mixed(regions, x, weights)
     if torch.onnx.is_in_onnx_export():
-        return pool_for_export(regions, x.to(weights.dtype), weights)
+        return pool_for_export(regions, x, weights)
     table, method = regions.table(weights), choose(regions, compiled=True, on_gpu=x.is_cuda).method
-    plain = _by_comparing if issubclass(method, ByPacking) else _by_sorting
-
-    def pool_plainly(x: Tensor, table: Tensor) -> Tensor:
-        return plain(regions, x.to(table.dtype), table)
-
-    if x.is_cpu and window and issubclass(method, ByPacking):
-        return BySwapping(regions).pool(x.to(table.dtype), table, pool_plainly)
-    return pool_plainly(x, table)
+    if not issubclass(method, ByPacking):
+        return _by_sorting(regions, x, table)
+    if x.is_cpu and window:
+        return BySwapping(regions).pool(x, table, functools.partial(_by_comparing, regions))
+    return _by_comparing(regions, x, table)
 
 
 def _pool_mixed(regions: Regions, x: Tensor, shares: Tensor) -> Tensor:
