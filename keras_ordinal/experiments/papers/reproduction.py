@@ -17,6 +17,12 @@ ABOUT = {name: own.about for name, own in STUDIES.items()} | {
 }
 
 
+def load_images(data_dir: Path | None, name: str) -> data.Data:
+    """Return a data set, from NAME.npz in `data_dir` if that is given."""
+    path = data_dir / f"{name}.npz" if data_dir else name
+    return data.load(path, data.Wanted([(None, None, None)]))
+
+
 def reproduce(
     name: str,
     out: Path,
@@ -36,11 +42,7 @@ def reproduce(
     if seeds is not None:
         _arguments.positive_int("seeds", seeds)
 
-    @functools.cache
-    def load(source: str) -> data.Data:
-        path = data_dir / f"{source}.npz" if data_dir else source
-        return data.load(path, data.Wanted([(None, None, None)]))
-
+    load = functools.cache(functools.partial(load_images, data_dir))
     if name == "routes":
         announce(2)
         return routes.reproduce(out)

@@ -4,7 +4,8 @@ import functools
 from collections.abc import Sequence
 from pathlib import Path
 
-from keras_ordinal.experiments import data, study, training
+from keras_ordinal.experiments import study, training
+from keras_ordinal.experiments.papers.reproduction import load_images
 from keras_ordinal.experiments.suite import standings
 from keras_ordinal.experiments.suite.runs import TaskRuns
 from keras_ordinal.experiments.suite.tasks import TASKS
@@ -14,13 +15,7 @@ ABOUT = "Our own: seven poolings on six tasks, each at its best learning rate"
 
 def open_task(name: str, folder: Path, data_dir: Path | None) -> TaskRuns:
     """Return runs that train when asked for. `data_dir` holds mnist.npz and cifar10.npz."""
-    wanted = data.Wanted([(None, None, None)])
-
-    @functools.cache
-    def load(source: str) -> data.Data:
-        return data.load(data_dir / f"{source}.npz" if data_dir else source, wanted)
-
-    return TaskRuns(name, folder, load)
+    return TaskRuns(name, folder, functools.partial(load_images, data_dir))
 
 
 @training.repeatable_kernels()

@@ -36,9 +36,9 @@ class TaskRuns:
         self.settings: dict[str, Any] = stored.get("settings", {})
         self.runs: dict[str, dict[str, Any]] = stored.get("runs", {})
 
-    def validation(self, arm: Arm, step: int = 0, seed: int = SEARCH_SEED) -> dict[str, Any]:
+    def validation(self, arm: Arm, step: int = 0) -> dict[str, Any]:
         """Return a run at `step` steps from the task's rate, scored on the validation set."""
-        return self._run(arm, step, seed, "validation")
+        return self._run(arm, step, SEARCH_SEED, "validation")
 
     def best_step(self, arm: Arm) -> int:
         """Try three rates, and go on outwards while the outermost is the best."""

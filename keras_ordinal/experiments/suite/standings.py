@@ -36,8 +36,8 @@ class Standing:
         """Picked with hindsight, which makes it the hardest to beat."""
         return min(FIXED, key=self.errors.__getitem__)
 
-    def gap(self, arm: str, other: str | None = None) -> Difference:
-        gaps = self.mistakes[arm] - self.mistakes[other or self.best_fixed]
+    def gap(self, arm: str) -> Difference:
+        gaps = self.mistakes[arm] - self.mistakes[self.best_fixed]
         return Difference.of(gaps, step=1 / gaps.shape[1])
 
 
