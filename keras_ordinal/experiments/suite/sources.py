@@ -31,6 +31,14 @@ def images(name: str, train: int, load: Load, cache: Path) -> Splits:
     return [*((x[part], y[part].ravel()) for part in parts), (x_test, y_test.ravel())]
 
 
+def halved_images(name: str, train: int, load: Load, cache: Path) -> Splits:
+    """The same at half the height and width, for a network that would take hours otherwise."""
+    return [
+        (x.reshape(len(x), -1, 2, x.shape[2] // 2, 2, x.shape[3]).mean((2, 4), "float32"), y)
+        for x, y in images(name, train, load, cache)
+    ]
+
+
 def feature_maps(load: Load, cache: Path) -> Splits:
     """Those of CIFAR-10's images. They take minutes, so the folder `cache` keeps them."""
     counts, splits = {"train": 3_000, "validation": 2_000, "test": 5_000}, []

@@ -86,9 +86,9 @@ TASKS = {
         Recipe(Update(1e-2), 3, 32, "signed"),
     ),
     "binary": Task(
-        "CIFAR-10, the binary ResNet-14",
-        functools.partial(sources.images, "cifar10", 15_000),
-        functools.partial(models.quantized_resnet, pooling="average"),
+        "CIFAR-10 at 16 pixels, the binary ResNet-14",
+        functools.partial(sources.halved_images, "cifar10", 15_000),
+        functools.partial(models.quantized_resnet, input_shape=(16, 16, 3), pooling="average"),
         Recipe(Update(3e-2), 2, 32, "signed"),
         "windows",  # As in the paper. A global max of values that are -1 or 1 would always be 1.
     ),
