@@ -27,7 +27,7 @@ from tests.helpers import (
     to_numpy,
     with_ties,
 )
-from tests.test_ops import MODES, geometries
+from tests.test_ops import MODES, geometries, pretend_a_gpu
 
 MODE = "graph" if BACKEND == "tensorflow" else "eager"
 modes = pytest.mark.parametrize(
@@ -96,6 +96,16 @@ def test_global(mode):
 @pytest.mark.parametrize("sizes", [(1,), (2, 3), (8, 8), (3, 3, 5)], ids=str)
 def test_global_without_a_mask(sizes, mode):
     check_global(sizes, False, mode)
+
+
+def test_the_method_for_a_gpu(monkeypatch):
+    chosen = pretend_a_gpu(monkeypatch)
+    check_windows((5, 6), (2, 3), (2, 2), "same")
+    check_global((19,), True)
+    if BACKEND == "torch":  # These take no compiling there.
+        check_windows((6, 7), (4, 3), (1, 1), "same")
+        check_windows((3, 5, 3), (2, 2, 3), (1, 3, 2), "valid")
+    assert {(own.on_gpu, own.in_loops) for own in chosen} == {(True, False)}
 
 
 @only_on("tensorflow")

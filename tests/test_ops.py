@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import unittest.mock
 
 import keras
 import numpy as np
@@ -13,7 +14,9 @@ from keras import ops
 
 import keras_ordinal as ko
 from keras_ordinal.ops.definition import resample
-from keras_ordinal.ops.fast import by_numpy, networks, plan
+from keras_ordinal.ops.fast import by_loops, networks, plan
+from keras_ordinal.ops.mixed import FORMS
+from keras_ordinal.ops.regions import Regions, Window
 from tests import oracle
 from tests.helpers import (
     BACKEND,
@@ -53,6 +56,17 @@ GLOBALS = [
 ]
 
 
+def under_a_strategy(step):
+    """There XLA does the work of the loops, as it does on a GPU."""
+    import tensorflow as tf
+
+    def call(*inputs):
+        with tf.distribute.OneDeviceStrategy("CPU").scope():
+            return step(*inputs)
+
+    return call
+
+
 def tensorflow_modes():
     import tensorflow as tf
 
@@ -67,6 +81,8 @@ def tensorflow_modes():
 
     return {
         "graph": lambda step: tf.function(step, autograph=False),
+        "strategy": lambda step: under_a_strategy(tf.function(step, autograph=False)),
+        "strategy, unknown size": lambda step: under_a_strategy(unknown_size(step)),
         "jit_compile": lambda step: tf.function(step, autograph=False, jit_compile=True),
         "unknown size": unknown_size,
     }
@@ -74,10 +90,24 @@ def tensorflow_modes():
 
 MODES = {"eager": lambda step: step} | (tensorflow_modes() if BACKEND == "tensorflow" else {})
 # Eager and traced calls run the same mathematics, so the quick suite takes a graph only.
-SLOW_MODES = ("eager", "jit_compile") if BACKEND == "tensorflow" else ()
+SLOW_MODES = (
+    ("eager", "jit_compile", "strategy", "strategy, unknown size")
+    if BACKEND == "tensorflow"
+    else ()
+)
 modes = pytest.mark.parametrize(
     "mode", [pytest.param(m, marks=[pytest.mark.slow] * (m in SLOW_MODES)) for m in MODES]
 )
+
+
+@st.composite
+def geometries(draw):
+    axes = draw(st.integers(1, 3))
+    size = draw(st.tuples(*[st.integers(1, {1: 7, 2: 4, 3: 2}[axes])] * axes))
+    strides = draw(st.tuples(*[st.integers(1, 4)] * axes))
+    padding = draw(st.sampled_from(["valid", "same"]))
+    sizes = [draw(st.integers(k if padding == "valid" else 1, k + 4)) for k in size]
+    return sizes, size, strides, padding
 
 
 def check(function, x, weights, mode, **geometry):
@@ -121,45 +151,77 @@ def test_global(case, mode):
     check_global(*case, mode)
 
 
-@only_on("tensorflow", "jax")
-def test_the_method_for_a_gpu(monkeypatch):
+def pretend_a_gpu(monkeypatch):
+    """Return the list that collects the plans."""
     chosen = []
 
-    def choose(regions, **options):
-        chosen.append(plan.choose(regions, **options | {"on_gpu": True}))
+    def choose(regions, compiled, on_gpu, *others, **options):
+        chosen.append(plan.choose(regions, compiled, True, *others, **options))
         return chosen[-1]
 
-    module = {"jax": "jax", "tensorflow": "tensorflow.pooling"}[BACKEND]
+    module = "jax" if BACKEND == "jax" else f"{BACKEND}.pooling"
     monkeypatch.setattr(f"keras_ordinal.ops.backend.{module}.choose", choose)
+    return chosen
+
+
+def test_the_method_for_a_gpu(monkeypatch):
+    chosen = pretend_a_gpu(monkeypatch)
+    check_windows((7, 6), (3, 2), (2, 2), "same", channels=5)
     check_windows((4, 6), (5, 4), (2, 3), "same", channels=5)
     check_global((23,), 16, True, channels=5)
     check_global((17, 17), 289, False, channels=6)
-    assert chosen[-1].method.__name__ == "ByReducing"
+    assert not any(own.in_loops for own in chosen)
+    assert chosen[-1].method.__name__ == ("BySorting" if BACKEND == "torch" else "ByReducing")
 
 
-@only_on("torch")
-def test_windows_swapped_in_uneven_parts(monkeypatch):
-    monkeypatch.setattr("keras_ordinal.ops.backend.torch.swapping.ELEMENTS_A_THREAD", 100)
-    monkeypatch.setattr("torch.get_num_threads", lambda: 1)
-    geometry = {"pool_size": (3,), "strides": (2,), "padding": "same"}
-    pool = functools.partial(ko.ops.ordinal_pool, **geometry)
-    check(pool, with_ties(5, 11, 3), random_weights(3, 3), "eager", **geometry)
+@only_on("tensorflow", "torch")
+@settings(max_examples=60)
+@given(geometries(), st.booleans(), st.sampled_from([1, 3, 100, 300]), st.integers(1, 4))
+def test_the_loops_on_any_window_and_any_number_of_threads(geometry, mixed, channels, threads):
+    sizes, size, strides, padding = geometry
+    x, cells = with_ties(3, *sizes, channels), math.prod(size)
+    weights, form = random_weights(3 if mixed else cells, channels), FORMS[mixed]
+    parts = oracle.max_mean_min(cells) if mixed else np.eye(cells)
+    pool = functools.partial(oracle.pool, x, parts @ weights, size, strides, padding)
+    dy = normal(*pool()[0].shape)
+    y, dx, dweights = pool(dy=dy)
+    regions = Regions(x, Window(size, strides, padding))
+    loops, entries = (
+        by_loops.ByLoops(regions.window, form, threads),
+        by_loops.entries_for(regions, form),
+    )
+    to_table = functools.partial(by_loops.table_for, regions, form=form)
+    table = to_numpy(to_table(ops.convert_to_tensor(weights)))
+    with unittest.mock.patch.object(by_loops, "MIN_CELLS_A_THREAD", 1):
+        assert_close(loops.value(x, table, entries), y, 1e-4)
+        own_dx, dtable = loops.gradients(dy, x, table, entries)
+    assert_close(own_dx, dx, 1e-4)
+    assert_close(
+        differentiate(lambda w: to_table(w * 1), [weights], dtable)[1], parts.T @ dweights, 1e-4
+    )
 
 
-def test_numpy_orders_as_a_stable_sort():
-    cells = np.concatenate([with_ties(7, 10, 500), normal(7, 10, 500) * 1e30], axis=-1)
-    cells[..., :2] = -np.inf, np.inf
-    np.testing.assert_array_equal(by_numpy.order(cells, 2), np.argsort(-cells, kind="stable"))
+@only_on("tensorflow", "torch")
+def test_threads_share_out_the_weights_of_masked_samples(monkeypatch):
+    monkeypatch.setattr(by_loops, "MIN_CELLS_A_THREAD", 1)
+    check_global((41,), 16, True)
 
 
-def test_channels_counted_in_blocks():
-    check_global((20,), 20, False, channels=192)
+def test_the_loops_refuse_a_mask_or_a_gradient_of_another_shape():
+    loops, x, table = by_loops.ByLoops(None, "full", 1), normal(3, 4, 2), normal(1, 4, 2)
+    with pytest.raises(ValueError, match="broadcast"):
+        loops.value(x, table, 0, np.ones((2, 4), bool))
+    with pytest.raises(ValueError, match="broadcast"):
+        loops.gradients(normal(2, 1, 2), x, table, 0)
+
+
+@pytest.mark.parametrize("mode", [m for m in MODES if m in ("eager", "strategy")])
+def test_channels_taken_in_blocks(mode):
+    check_global((20,), 20, False, mode, channels=320)
 
 
 @only_on("tensorflow")
-@pytest.mark.parametrize(
-    "mode", ["graph", *(pytest.param(mode, marks=pytest.mark.slow) for mode in SLOW_MODES)]
-)
+@pytest.mark.parametrize("mode", ["strategy", pytest.param("jit_compile", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("size", [17, 65, 401])
 def test_a_batch_taken_in_uneven_parts(size, mode, monkeypatch):
     import tensorflow as tf
@@ -171,10 +233,10 @@ def test_a_batch_taken_in_uneven_parts(size, mode, monkeypatch):
     x, weights = with_ties(5, size + 2, 2), random_weights(size, 2)
     geometry = {"pool_size": (size,), "strides": (1,), "padding": "valid"}
     pool = functools.partial(ko.ops.ordinal_pool, **geometry)
-    if mode == "graph":
+    if mode == "strategy":
         any_batch = [tf.TensorSpec((None, *x.shape[1:])), tf.TensorSpec(weights.shape)]
         pool = tf.function(lambda x, w: ko.ops.ordinal_pool(x, w, **geometry), any_batch)
-        shapes = [tuple(t.shape) for t in differentiate(pool, [x[:0], weights])]
+        shapes = [tuple(t.shape) for t in differentiate(pool, [x[:0], weights], wrap=MODES[mode])]
         assert shapes == [(0, 3, 2), x[:0].shape, weights.shape]
     check(pool, x, weights, mode, **geometry)
 
@@ -185,7 +247,7 @@ def test_windows_of_unknown_size_taken_in_uneven_parts(padding, monkeypatch):
     from keras_ordinal.ops.backend.tensorflow import any_size
 
     monkeypatch.setattr(any_size, "MAX_CELLS", 8 * 6 * 3)
-    check_windows((7, 5), (3, 2), (2, 1), padding, "unknown size")
+    check_windows((7, 5), (3, 2), (2, 1), padding, "strategy, unknown size")
 
 
 @pytest.mark.parametrize("cells", [4, 20, 402])
@@ -201,17 +263,18 @@ def test_a_mask_is_taken_in_parts_with_its_samples(monkeypatch):
     from keras_ordinal.ops.backend.tensorflow import parts
 
     monkeypatch.setattr(parts, "MAX_CELLS", 2 * 402 * 3)
-    check_global((402,), 7, True, "graph")
+    check_global((402,), 7, True, "strategy")
 
 
 @only_on("tensorflow")
 @pytest.mark.slow
 @pytest.mark.parametrize("cells", [2**15 - 1, 2**15 + 9])
-def test_an_order_kept_in_parts_on_either_side_of_16_bits(cells, monkeypatch):
+@pytest.mark.parametrize("mode", ["graph", "strategy"])
+def test_a_region_on_either_side_of_16_bits(cells, mode, monkeypatch):
     from keras_ordinal.ops.backend.tensorflow import parts
 
     monkeypatch.setattr(parts, "MAX_CELLS", 1)
-    check_global((cells,), 7, False, "graph")
+    check_global((cells,), 7, False, mode)
 
 
 @pytest.mark.parametrize("mode", [m for m in MODES if m != "jit_compile"])
@@ -233,21 +296,11 @@ def test_an_empty_axis(size, mode):
         assert_close(got, wanted)
 
 
-@pytest.mark.parametrize("mode", [m for m in MODES if m != "jit_compile"])
+@pytest.mark.parametrize("mode", [m for m in MODES if m in ("eager", "graph", "unknown size")])
 def test_patches(mode):
     check_windows((7, 6), (3, 3), (2, 2), "same", mode, implementation="patches")
     check_windows((7, 6), (2, 3), (2, 1), "valid", mode, implementation="patches")
     check_global((3, 4), 5, False, mode, implementation="patches")
-
-
-@st.composite
-def geometries(draw):
-    axes = draw(st.integers(1, 3))
-    size = draw(st.tuples(*[st.integers(1, {1: 7, 2: 4, 3: 2}[axes])] * axes))
-    strides = draw(st.tuples(*[st.integers(1, 4)] * axes))
-    padding = draw(st.sampled_from(["valid", "same"]))
-    sizes = [draw(st.integers(k if padding == "valid" else 1, k + 4)) for k in size]
-    return sizes, size, strides, padding
 
 
 @settings(max_examples=15)

@@ -9,12 +9,14 @@ import pytest
 
 import keras_ordinal as ko
 from tests.helpers import assert_close, normal, only_on, run_python, with_ties
+from tests.test_ops import under_a_strategy
 from tests.test_ways_to_run import assert_same_weights, fit, small_model
 
 tf = pytest.importorskip("tensorflow")
 pytestmark = only_on("tensorflow")
 
 from keras_ordinal.ops.backend.tensorflow import any_size, compiling, context, steps, twins
+from keras_ordinal.ops.fast.by_loops import ByLoops
 from keras_ordinal.ops.fast.plan import choose
 from keras_ordinal.ops.regions import Regions
 
@@ -63,19 +65,28 @@ def test_the_plain_twin_of_counting_gives_the_same_ranks():
     assert_close(steps.ranks_by_sorting(plan, x, mask)[0], plan.rank(x, mask)[0].numpy())
 
 
-def test_numpy_sorts_in_this_process_and_stays_out_of_the_graph(monkeypatch):
-    shapes, order = [], steps.by_numpy.order
+@pytest.mark.parametrize("trainable", [True, False])
+def test_the_loops_run_in_this_process_and_stay_out_of_the_graph(trainable, monkeypatch):
+    calls, run = [], ByLoops._run
+    monkeypatch.setattr(ByLoops, "_run", lambda *given: calls.append(given) or run(*given))
+    layer = ko.GlobalOrdinalPooling1D(kernel_initializer="max", trainable=trainable)
+    x = normal(2, 49, 3)
 
-    def spy(cells, threads):
-        shapes.append(cells.shape)
-        return order(cells, threads)
+    def step(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = layer(x)
+        return y, *tape.gradient(y, [x, *layer.trainable_weights])
 
-    monkeypatch.setattr(steps.by_numpy, "order", spy)
-    layer, x = ko.GlobalOrdinalPooling1D(kernel_initializer="max"), normal(2, 409, 3)
-    function = tf.function(layer, autograph=False).get_concrete_function(x)
-    assert_close(function(x), x.max(axis=1))
-    assert shapes == [(2, 1, 3, 409)]
+    function = tf.function(step, autograph=False).get_concrete_function(x)
+    y, dx, *_ = function(x)
+    assert_close(y, x.max(axis=1))
+    assert_close(dx, x == x.max(axis=1, keepdims=True))
+    assert len(calls) == 2
     assert "PyFunc" not in str(function.graph.as_graph_def())
+    assert_close(tf.function(function, jit_compile=True)(x)[1], dx.numpy())
+    assert_close(under_a_strategy(tf.function(step, autograph=False))(x)[1], dx.numpy())
+    assert len(calls) == 2
 
 
 def test_the_probe_knows_when_xla_will_compile():
@@ -121,7 +132,8 @@ def test_a_process_with_xla_turned_off_trains(trained, tmp_path):
     code = """
         import sys, numpy as np
         from benchmarks import serving
-        from tests.test_ways_to_run import fit, small_model
+        from tests.test_ops import under_a_strategy
+from tests.test_ways_to_run import fit, small_model
         serving.disable_xla()
         np.savez(sys.argv[1], *fit(small_model()))
         """
@@ -153,9 +165,10 @@ def test_new_sizes_compile_nothing(traced, compiled_shapes):
 
 
 def test_an_unknown_size_is_taken_one_bounded_part_at_a_time(compiled_shapes):
-    model = keras.Sequential([keras.Input((None, None, 64)), ko.OrdinalPooling2D(3, 1)])
+    pooling = ko.OrdinalPooling2D(3, 1, "same")
+    model = keras.Sequential([keras.Input((None, None, 64)), pooling])
     gradient_step(model, traced=True)(normal(2, 50, 50, 64))
-    assert 0 < max(map(np.prod, compiled_shapes)) <= any_size.MAX_CELLS < 2 * 48 * 48 * 9 * 64
+    assert 0 < max(map(np.prod, compiled_shapes)) <= any_size.MAX_CELLS < 2 * 50 * 50 * 9 * 64
 
 
 def test_a_dropped_model_frees_what_a_classic_one_does():

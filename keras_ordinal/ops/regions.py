@@ -7,6 +7,7 @@ tensor where a traced graph learns it only at run time.
 import functools
 import itertools
 import math
+import operator
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +31,16 @@ class Window:
 
 def count_windows(size: Any, pool: int, stride: int, padding: str) -> Any:
     return (size - (pool if padding == "valid" else 1)) // stride + 1
+
+
+def lay_out(size: Any, pool: int, stride: int, padding: str) -> tuple[Any, tuple[Any, Any]]:
+    """Return one axis's number of windows and its padding, as Keras has them."""
+    windows = count_windows(size, pool, stride, padding)
+    if padding == "valid":
+        return windows, (0, 0)
+    missing = (windows - 1) * stride + pool - size
+    total = (missing + abs(missing)) // 2  # max(missing, 0), for integers and tensors alike
+    return windows, (total // 2, total - total // 2)
 
 
 def _clip(places: range, size: int) -> tuple[slice, tuple[int, int]]:
@@ -76,23 +87,14 @@ class Regions:
         self.outputs: list[Any] = [1]
         self.pads: list[tuple[Any, Any]] = [(0, 0)]
         if window:
-            layouts = [self._lay_out(*axis, window.padding) for axis in self._axes()]
+            layouts = [lay_out(*axis, window.padding) for axis in self._axes()]
             self.outputs, self.pads = [n for n, _ in layouts], [pad for _, pad in layouts]
         self.is_padded = any(not isinstance(after, int) or after > 0 for _, after in self.pads)
+        self.overlap = window is not None and any(map(operator.gt, window.size, window.strides))
         self.is_full = mask is None and not self.is_padded
 
     def _axes(self) -> list[tuple[Any, Any, Any]]:
         return list(zip(self.sizes, self.pool_size, self.strides, strict=True))
-
-    @staticmethod
-    def _lay_out(size: Any, pool: int, stride: int, padding: str) -> tuple[Any, tuple[Any, Any]]:
-        """Return one axis's number of windows and its padding, as Keras has them."""
-        windows = count_windows(size, pool, stride, padding)
-        if padding == "valid":
-            return windows, (0, 0)
-        missing = (windows - 1) * stride + pool - size
-        total = (missing + abs(missing)) // 2  # max(missing, 0), for integers and tensors alike
-        return windows, (total // 2, total - total // 2)
 
     def real_steps(self) -> Tensor:
         """Return the mask as (batch, cells, 1). LiteRT can't index booleans of unknown size."""
@@ -119,7 +121,7 @@ class Regions:
         Where windows overlap it doesn't, and takes seconds to compile a copy for each slice.
         Windows of 2 over a b c have the cells (a, c) and (b), and only the second is padded.
         """
-        if not self.is_padded or any(stride < pool for _, pool, stride in self._axes()):
+        if not self.is_padded or self.overlap:
             return self.cells(self.fill(x, value))
         return [
             _pad(x[(slice(None), *slices)], pads, value) for slices, pads in self.clipped_cells()

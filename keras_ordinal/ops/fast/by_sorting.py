@@ -1,7 +1,5 @@
 """The definition itself, as the method for large regions and wherever nothing is compiled."""
 
-from collections.abc import Callable
-
 from keras import ops
 
 from keras_ordinal._types import Tensor
@@ -13,10 +11,10 @@ from keras_ordinal.ops.regions import lowest
 class BySorting(Method):
     """Sort each region from largest to smallest, and take the weighted sum."""
 
-    def rank(self, x: Tensor, order: Callable = definition.order) -> list[Tensor]:
+    def rank(self, x: Tensor) -> list[Tensor]:
         # The filler is finite, or a numerics check would report it. No real cell may tie with it.
         real = x if self.regions.is_full else ops.maximum(x, lowest(x) * (1 - 2**-23))
-        return [order(self._rows(real, lowest(x)))]
+        return [definition.order(self._rows(real, lowest(x)))]
 
     def weigh(self, x: Tensor, weights: Tensor, ranks: list[Tensor]) -> Tensor:
         order = ops.cast(ranks[0], "int32")  # It may have been kept in fewer bits.

@@ -9,16 +9,26 @@ from keras_ordinal._types import Tensor
 Exchange = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
-def comparators(length: int) -> Iterator[tuple[int, int]]:
-    """Yield the pairs of Batcher's merge exchange sort (Knuth, TAOCP 5.2.2, Algorithm M)."""
+def stages(length: int) -> Iterator[tuple[int, int, int]]:
+    """Yield Batcher's merge exchange sort (Knuth, TAOCP 5.2.2, Algorithm M).
+
+    In a stage (start, run, distance), every other `run` of cells from `start` on is compared with
+    the cells that lie `distance` further.
+    """
     top = 1 << max((length - 1).bit_length() - 1, 0)
-    bit = top
-    while bit:
-        span, wanted, distance = top, 0, bit
+    run = top
+    while run:
+        span, start, distance = top, 0, run
         while distance:
-            yield from ((i, i + distance) for i in range(length - distance) if i & bit == wanted)
-            span, wanted, distance = span // 2, bit, span - bit
-        bit //= 2
+            yield start, run, distance
+            span, start, distance = span // 2, run, span - run
+        run //= 2
+
+
+def comparators(length: int) -> Iterator[tuple[int, int]]:
+    """Yield the same network pair by pair."""
+    for start, run, distance in stages(length):
+        yield from ((i, i + distance) for i in range(length - distance) if i & run == start)
 
 
 def select_exchange(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:

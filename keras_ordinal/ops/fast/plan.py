@@ -1,7 +1,7 @@
 """One pooling, described so that a backend can compile it and cache the result."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from keras_ordinal._types import Tensor
 from keras_ordinal.ops.fast.base import Method, has_network, pool_by_network
@@ -30,6 +30,7 @@ class Plan:
     has_network: bool = False  # whether the output needs no ranks
     is_bulky: bool = False  # whether it keeps so much for each cell that a batch is best split
     form: str = "full"
+    in_loops: bool = False  # whether `ByLoops` does the work, and `method` only stands by
 
     @property
     def needs_ranks(self) -> bool:
@@ -62,8 +63,17 @@ class Plan:
         return self.method(Regions(x, self.window, mask)).weigh_for_kernel(x, dweights, ranks)
 
 
-def choose(regions: Regions, compiled: bool, on_gpu: bool, form: str = "full") -> Plan:
-    """Pick the method, from the number of cells in a region and from what will run it."""
+def choose(
+    regions: Regions, compiled: bool, on_gpu: bool, form: str = "full", calls_python: bool = False
+) -> Plan:
+    """Pick the method, from the number of cells in a region and from what will run it.
+
+    `compiled` says whether XLA may be used, and `calls_python` whether the loops may.
+    """
+    # Padding of unknown size gives each window weights of its own, which take much memory.
+    can_loop = form == "mixed" or regions.is_static or not regions.is_padded
+    if calls_python and not on_gpu and can_loop and not (compiled and _suits_xla(regions)):
+        return replace(choose(regions, False, on_gpu, form), in_loops=True)
     plan = functools.partial(Plan, regions.window, compiled=compiled, on_gpu=on_gpu)
     if form == "mixed":
         if compiled and not regions.is_global and max(regions.pool_size) <= MAX_SLIDING_CELLS:
@@ -79,3 +89,8 @@ def choose(regions: Regions, compiled: bool, on_gpu: bool, form: str = "full") -
     if on_gpu:
         return plan(ByReducing, is_bulky=is_bulky)
     return plan(ByCounting, has_network=has_network(regions), is_bulky=is_bulky)
+
+
+def _suits_xla(regions: Regions) -> bool:
+    """It beats the loops on small regions, but takes seconds to compile padding with overlap."""
+    return regions.length <= MAX_PACKED_CELLS and not (regions.is_padded and regions.overlap)

@@ -54,6 +54,12 @@ def is_tracing_for_xla() -> bool:
     return gradient.op.type.startswith("Xla")
 
 
+def may_call_python() -> bool:
+    """Whether an operation may call into this process. A strategy can send it to another."""
+    is_in_xla = not tf.executing_eagerly() and is_tracing_for_xla()
+    return not is_in_xla and not tf.distribute.has_strategy()
+
+
 def is_worth_compiling(pooling: Hashable, shape: Shape) -> bool:
     """Record an eager call, so that inputs of ever new sizes never stall a pooling.
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from keras_ordinal._types import Tensor
 from keras_ordinal.ops.backend.export.full import sorts_in_stages
-from keras_ordinal.ops.backend.tensorflow import any_size, context, parts, steps
+from keras_ordinal.ops.backend.tensorflow import any_size, context, looping, parts, steps
 from keras_ordinal.ops.backend.tensorflow.compiling import run, run_at_any_size
 from keras_ordinal.ops.backend.tensorflow.gradients import with_fast_gradient
 from keras_ordinal.ops.backend.tensorflow.twins import with_saved_twin, with_twin
@@ -30,13 +30,15 @@ def pool(x: Tensor, weights: Tensor, window: Window | None, mask: Tensor, form: 
         return definition(x, mask, weights)
     if context.is_being_saved():
         fast = functools.partial(_pool_for_a_file, plain)
-    elif not context.has_xla():
-        fast = functools.partial(_pool_by_plan, plain)
-    elif _keeps_its_size(x, window):
-        plan = choose(regions, compiled=True, on_gpu=on_gpu, form=form)
-        fast = functools.partial(_pool_by_plan, plan)
     else:
-        fast = functools.partial(_pool_any_size if window else _pool_by_plan, plain)
+        compiled = context.has_xla() and _keeps_its_size(x, window)
+        plan = choose(regions, compiled, on_gpu, form, context.may_call_python())
+        if plan.in_loops:
+            fast = functools.partial(_pool_in_loops, plan)
+        elif window and context.has_xla() and not compiled:
+            fast = functools.partial(_pool_any_size, plan)
+        else:
+            fast = functools.partial(_pool_by_plan, plan)
     return with_fast_gradient(fast, definition, x, mask, weights)
 
 
@@ -55,6 +57,15 @@ def _pool_for_a_file(
     if plan.form == "full" and sorts_in_stages(Regions(x, plan.window)):
         return with_saved_twin(steps.exported, steps.served, *inputs), gradients
     return steps.exported(*inputs), gradients
+
+
+def _pool_in_loops(plan: Plan, *inputs: Tensor) -> tuple[Tensor, Callable]:
+    def gradients(dy: Tensor) -> list[Tensor]:
+        if not context.may_call_python():  # The forward pass was traced before XLA came in.
+            return steps.both_gradients(plan, *inputs, [], dy)
+        return with_twin(steps.both_gradients, looping.gradients_in_loops, plan, *inputs, [], dy)
+
+    return with_twin(steps.exported, looping.value_in_loops, plan, *inputs, []), gradients
 
 
 def _pool_any_size(plan: Plan, *inputs: Tensor) -> tuple[Tensor, Callable]:
@@ -109,9 +120,6 @@ def _ranks_to_keep(plan: Plan, x: Tensor, mask: Tensor, in_parts: bool) -> list[
             return []
         return with_twin(steps.ranks_by_sorting, _rank, plan, x, mask)
     # Not compiled, because TensorFlow's own sort is quicker than XLA's.
-    is_in_xla = not tf.executing_eagerly() and context.is_tracing_for_xla()
-    if not (plan.on_gpu or is_in_xla) and x.dtype == tf.float32:
-        return [with_twin(steps.short_order, steps.short_order_by_numpy, plan, x, mask)]
     if not in_parts:
         return plan.rank(x, mask)
     # LiteRT can't convert the loop, even though nothing there reads its result.

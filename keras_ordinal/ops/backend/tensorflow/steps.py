@@ -1,17 +1,13 @@
 """What TensorFlow compiles of a plan, beside the plan's own steps."""
 
 import functools
-import os
-from collections.abc import Callable
 
 import tensorflow as tf
 
 from keras_ordinal._types import Tensor
-from keras_ordinal.ops import definition
 from keras_ordinal.ops.backend.export import pool_for_export, pool_mixed_for_export
 from keras_ordinal.ops.backend.tensorflow import parts
 from keras_ordinal.ops.backend.tensorflow.gradients import pull_back
-from keras_ordinal.ops.fast import by_numpy
 from keras_ordinal.ops.fast.by_sorting import BySorting
 from keras_ordinal.ops.fast.plan import Plan
 from keras_ordinal.ops.regions import Regions
@@ -66,32 +62,14 @@ def ranks_by_sorting(plan: Plan, x: Tensor, mask: Tensor) -> list[Tensor]:
     return [tf.linalg.matrix_transpose(tf.argsort(order))]
 
 
-def short_order(plan: Plan, x: Tensor, mask: Tensor, order: Callable = definition.order) -> Tensor:
+def short_order(plan: Plan, x: Tensor, mask: Tensor) -> Tensor:
     """Return a sort's order, in half the bytes if it fits."""
-    regions = Regions(x, plan.window, mask)
-    return tf.cast(BySorting(regions).rank(x, order)[0], _order_dtype(regions))
+    return tf.cast(plan.rank(x, mask)[0], _order_dtype(Regions(x, plan.window)))
 
 
-def short_order_in_parts(
-    plan: Plan, x: Tensor, mask: Tensor, order: Callable = definition.order
-) -> Tensor:
-    regions, of_part = Regions(x, plan.window), functools.partial(short_order, plan, order=order)
-    if not plan.is_bulky or parts.fits_one_part(regions, x):
-        return of_part(x, mask)
+def short_order_in_parts(plan: Plan, x: Tensor, mask: Tensor) -> Tensor:
+    regions, of_part = Regions(x, plan.window), functools.partial(short_order, plan)
     return parts.map_samples(of_part, regions, _order_dtype(regions), x, mask)
-
-
-def short_order_by_numpy(plan: Plan, x: Tensor, mask: Tensor) -> Tensor:
-    """The same, for this process only: neither a file nor XLA can hold a call to Python."""
-    threads = tf.config.threading.get_intra_op_parallelism_threads() or os.cpu_count() or 1
-    sort = functools.partial(by_numpy.order, threads=threads)
-
-    def order(cells: Tensor) -> Tensor:
-        return tf.ensure_shape(
-            tf.numpy_function(sort, [cells], tf.int32, stateful=False), cells.shape
-        )
-
-    return short_order_in_parts(plan, x, mask, order)
 
 
 def _order_dtype(regions: Regions) -> tf.DType:

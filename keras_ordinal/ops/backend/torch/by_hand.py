@@ -26,7 +26,7 @@ class ByHand(abc.ABC):
 
     def pool(self, x: Tensor, weights: Tensor, plain: Plain) -> Tensor:
         """`plain` gives the same by differentiable operations, for compilers and other modes."""
-        if not (can_read(x) and can_read(weights)):
+        if not (_can_read(x) and _can_read(weights)):
             return plain(x, weights)
         if torch.is_grad_enabled() and (x.requires_grad or weights.requires_grad):
             return _WithGradient.apply(x, weights, self, plain)
@@ -44,13 +44,13 @@ class _WithGradient(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, ...]:
         x, weights, *kept = ctx.saved_tensors
-        if torch.is_grad_enabled() or not can_read(dy):
+        if torch.is_grad_enabled() or not _can_read(dy):
             # A higher derivative, or a batch of gradients at once.
             return *torch.func.vjp(ctx.plain, x, weights)[1](dy), None, None
         return *ctx.method.backward(dy, x, weights, *kept), None, None
 
 
-def can_read(tensor: Tensor) -> bool:
+def _can_read(tensor: Tensor) -> bool:
     """Whether it has values, as a compiler's or `torch.func`'s stand-ins don't, and no tangent."""
     if torch.compiler.is_compiling() or torch.jit.is_tracing() or not tensor.numel():
         return False

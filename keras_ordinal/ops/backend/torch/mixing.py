@@ -1,4 +1,4 @@
-"""The mixed form by PyTorch's own max pooling, on any device."""
+"""The mixed form by PyTorch's own max pooling, for a GPU."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Running a plan on PyTorch: where nothing is compiled by default."""
+"""Running a plan on PyTorch: in the compiled loops on a CPU, and otherwise by plain operations."""
 
 import functools
 
@@ -7,52 +7,41 @@ from keras import ops
 
 from keras_ordinal._types import Tensor
 from keras_ordinal.ops.backend.export import pool_for_export, pool_mixed_for_export
-from keras_ordinal.ops.backend.torch.by_hand import can_read
+from keras_ordinal.ops.backend.torch.looping import InLoops
 from keras_ordinal.ops.backend.torch.mixing import ByMaxPooling
-from keras_ordinal.ops.backend.torch.swapping import BySwapping
-from keras_ordinal.ops.fast import by_numpy, networks
+from keras_ordinal.ops.fast import networks
 from keras_ordinal.ops.fast.base import pool_by_network
+from keras_ordinal.ops.fast.by_loops import table_for
 from keras_ordinal.ops.fast.by_mixing import ByMixing
-from keras_ordinal.ops.fast.by_packing import ByPacking
+from keras_ordinal.ops.fast.by_packing import MAX_PACKED_CELLS
 from keras_ordinal.ops.fast.plan import choose
 from keras_ordinal.ops.regions import Regions, Window, lowest
 
 
 def pool(x: Tensor, weights: Tensor, window: Window | None, mask: Tensor, form: str) -> Tensor:
     regions, x = Regions(x, window, mask), x.to(weights.dtype)
-    if form == "mixed":
-        return _pool_mixed(regions, x, weights)
     if torch.onnx.is_in_onnx_export():
-        return pool_for_export(regions, x, weights)
-    table, method = regions.table(weights), choose(regions, compiled=True, on_gpu=x.is_cuda).method
-    if not issubclass(method, ByPacking):
-        return _by_sorting(regions, x, table)
-    if x.is_cpu and window:
-        return BySwapping(regions).pool(x, table, functools.partial(_by_comparing, regions))
-    return _by_comparing(regions, x, table)
+        return (pool_mixed_for_export if form == "mixed" else pool_for_export)(regions, x, weights)
+    table, plain = table_for(regions, weights, form), functools.partial(_plainly, regions, form)
+    if choose(regions, False, not x.is_cpu, form, calls_python=True).in_loops:
+        return InLoops(regions, form).pool(x, table, plain)
+    return ByMaxPooling(regions).pool(x, table, plain) if form == "mixed" else plain(x, table)
 
 
-def _pool_mixed(regions: Regions, x: Tensor, shares: Tensor) -> Tensor:
-    if torch.onnx.is_in_onnx_export():
-        return pool_mixed_for_export(regions, x, shares)
-
-    def pool_plainly(x: Tensor, shares: Tensor) -> Tensor:
-        method = ByMixing(regions)
-        # Keras refuses the max of an empty batch.
-        ranks = method.rank(x.detach()) if x.numel() else [x.new_zeros(1)] * 2
-        return method.weigh(x, shares, ranks)
-
-    return ByMaxPooling(regions).pool(x, shares, pool_plainly)
+def _plainly(regions: Regions, form: str, x: Tensor, table: Tensor) -> Tensor:
+    if form == "full":
+        is_small = regions.length <= MAX_PACKED_CELLS
+        return (_by_comparing if is_small else _by_sorting)(regions, x, table)
+    method = ByMixing(regions)
+    # Keras refuses the max of an empty batch.
+    ranks = method.rank(x.detach()) if x.numel() else [x.new_zeros(1)] * 2
+    return method.weigh(x, table, ranks)
 
 
 def _by_sorting(regions: Regions, x: Tensor, table: Tensor) -> Tensor:
     # The filler sorts last, where the weight is 0.
     rows = regions.stack(regions.fill(x, lowest(x))).mT.contiguous()
-    if rows.is_cpu and rows.dtype == torch.float32 and can_read(rows):
-        order = by_numpy.order(rows.detach().numpy(), torch.get_num_threads())
-        ordered = rows.gather(-1, torch.from_numpy(order).long())
-    else:
-        ordered = torch.sort(rows, descending=True, stable=True).values
+    ordered = torch.sort(rows, descending=True, stable=True).values
     if not regions.is_full:
         # Or its huge gradient would swamp the weights'. Counted, as a real cell may be as low.
         counts = ops.convert_to_tensor(regions.counts[0])[:, None, None]
