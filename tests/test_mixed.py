@@ -87,8 +87,9 @@ def test_windows(case, mode):
 
 
 @modes
-def test_global(mode):
-    check_global((19,), True, mode)
+@pytest.mark.parametrize("cells", [19, 70])
+def test_global(cells, mode):
+    check_global((cells,), True, mode)
 
 
 @pytest.mark.slow

@@ -204,7 +204,7 @@ def test_the_loops_on_any_window_and_any_number_of_threads(geometry, mixed, chan
 @only_on("tensorflow", "torch")
 def test_threads_share_out_the_weights_of_masked_samples(monkeypatch):
     monkeypatch.setattr(by_loops, "MIN_CELLS_A_THREAD", 1)
-    check_global((41,), 16, True)
+    check_global((70,), 16, True)
 
 
 def test_the_loops_refuse_a_mask_or_a_gradient_of_another_shape():
@@ -217,7 +217,7 @@ def test_the_loops_refuse_a_mask_or_a_gradient_of_another_shape():
 
 @pytest.mark.parametrize("mode", [m for m in MODES if m in ("eager", "strategy")])
 def test_channels_taken_in_blocks(mode):
-    check_global((20,), 20, False, mode, channels=320)
+    check_global((30,), 30, False, mode, channels=320)
 
 
 @only_on("tensorflow")

@@ -70,7 +70,7 @@ def test_the_loops_run_in_this_process_and_stay_out_of_the_graph(trainable, monk
     calls, run = [], ByLoops._run
     monkeypatch.setattr(ByLoops, "_run", lambda *given: calls.append(given) or run(*given))
     layer = ko.GlobalOrdinalPooling1D(kernel_initializer="max", trainable=trainable)
-    x = normal(2, 49, 3)
+    x = normal(2, 70, 3)
 
     def step(x):
         with tf.GradientTape() as tape:

@@ -1,6 +1,7 @@
 """One pooling, described so that a backend can compile it and cache the result."""
 
 import functools
+import math
 from dataclasses import dataclass, replace
 
 from keras_ordinal._types import Tensor
@@ -17,6 +18,8 @@ from keras_ordinal.ops.regions import Regions, Window, lowest
 
 # Counting is quadratic, and past here it compiles too slowly to be worth it.
 MAX_COUNTED_CELLS = 400
+# A call from a graph into Python takes about a millisecond, which samples of so few cells feel.
+_SMALL_SAMPLE = 2**13
 
 
 @dataclass(frozen=True)
@@ -92,5 +95,10 @@ def choose(
 
 
 def _suits_xla(regions: Regions) -> bool:
-    """It beats the loops on small regions, but takes seconds to compile padding with overlap."""
-    return regions.length <= MAX_PACKED_CELLS and not (regions.is_padded and regions.overlap)
+    """Whether its steps are enough quicker than the loops' to be worth its time to compile."""
+    if regions.is_padded and regions.overlap:
+        return False
+    if regions.length <= MAX_PACKED_CELLS:
+        return True
+    sample = math.prod(regions.outputs) * regions.length * regions.channels
+    return has_network(regions) and sample <= _SMALL_SAMPLE
