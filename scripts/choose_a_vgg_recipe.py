@@ -20,10 +20,10 @@ DENSE_RATES = [(0.007, ()), (0.007, FALLING), (0.0007, ()), (0.0007, FALLING)]
 
 def train(dense_rate):
     rate, drops = dense_rate
-    images = data.load(sys.argv[1]).train
+    x, y = next(iter(data.load(sys.argv[1]).train.batches(45_000)))
     dense = replace(recipes.A_VGG.dense_update, learning_rate=rate, drops=drops)
     recipe = replace(recipes.A_VGG, epochs=10, dense_update=dense)
-    splits = images.read(slice(40_000)), images.read(slice(40_000, 45_000))
+    splits = (x[:40_000], y[:40_000]), (x[40_000:], y[40_000:])
     subject = arms.resolve("a_vgg6", {}, None, from_scratch=True)
     experiment = Experiment(subject, splits, recipe, precision="mixed_bfloat16")
     with training.repeatable_kernels():

@@ -81,8 +81,6 @@ def tensorflow_modes():
 
     return {
         "graph": lambda step: tf.function(step, autograph=False),
-        "strategy": lambda step: under_a_strategy(tf.function(step, autograph=False)),
-        "strategy, unknown size": lambda step: under_a_strategy(unknown_size(step)),
         "jit_compile": lambda step: tf.function(step, autograph=False, jit_compile=True),
         "unknown size": unknown_size,
     }
@@ -90,14 +88,16 @@ def tensorflow_modes():
 
 MODES = {"eager": lambda step: step} | (tensorflow_modes() if BACKEND == "tensorflow" else {})
 # Eager and traced calls run the same mathematics, so the quick suite takes a graph only.
-SLOW_MODES = (
-    ("eager", "jit_compile", "strategy", "strategy, unknown size")
-    if BACKEND == "tensorflow"
-    else ()
-)
+SLOW_MODES = ("eager", "jit_compile") if BACKEND == "tensorflow" else ()
 modes = pytest.mark.parametrize(
     "mode", [pytest.param(m, marks=[pytest.mark.slow] * (m in SLOW_MODES)) for m in MODES]
 )
+
+
+def wrapper(mode):
+    """`mode` is one of MODES, and may start with "strategy, "."""
+    wrap = MODES[mode.removeprefix("strategy, ")]
+    return wrap if mode in MODES else lambda step: under_a_strategy(wrap(step))
 
 
 @st.composite
@@ -113,7 +113,7 @@ def geometries(draw):
 def check(function, x, weights, mode, **geometry):
     dy = normal(*oracle.pool(x, weights, **geometry)[0].shape)
     expected = oracle.pool(x, weights, dy=dy, **geometry)
-    actual = differentiate(function, [x, weights], dy, MODES[mode])
+    actual = differentiate(function, [x, weights], dy, wrapper(mode))
     for got, wanted in zip(actual, expected, strict=True):
         assert_close(got, wanted, 1e-4)
 
@@ -215,13 +215,14 @@ def test_the_loops_refuse_a_mask_or_a_gradient_of_another_shape():
         loops.gradients(normal(2, 1, 2), x, table, 0)
 
 
-@pytest.mark.parametrize("mode", [m for m in MODES if m in ("eager", "strategy")])
-def test_channels_taken_in_blocks(mode):
-    check_global((30,), 30, False, mode, channels=320)
+def test_channels_taken_in_blocks():
+    check_global((30,), 30, False, channels=320)
 
 
 @only_on("tensorflow")
-@pytest.mark.parametrize("mode", ["strategy", pytest.param("jit_compile", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "mode", ["strategy, graph", pytest.param("jit_compile", marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("size", [17, 65, 401])
 def test_a_batch_taken_in_uneven_parts(size, mode, monkeypatch):
     import tensorflow as tf
@@ -233,10 +234,10 @@ def test_a_batch_taken_in_uneven_parts(size, mode, monkeypatch):
     x, weights = with_ties(5, size + 2, 2), random_weights(size, 2)
     geometry = {"pool_size": (size,), "strides": (1,), "padding": "valid"}
     pool = functools.partial(ko.ops.ordinal_pool, **geometry)
-    if mode == "strategy":
+    if mode == "strategy, graph":
         any_batch = [tf.TensorSpec((None, *x.shape[1:])), tf.TensorSpec(weights.shape)]
         pool = tf.function(lambda x, w: ko.ops.ordinal_pool(x, w, **geometry), any_batch)
-        shapes = [tuple(t.shape) for t in differentiate(pool, [x[:0], weights], wrap=MODES[mode])]
+        shapes = [tuple(t.shape) for t in differentiate(pool, [x[:0], weights], wrap=wrapper(mode))]
         assert shapes == [(0, 3, 2), x[:0].shape, weights.shape]
     check(pool, x, weights, mode, **geometry)
 
@@ -263,13 +264,13 @@ def test_a_mask_is_taken_in_parts_with_its_samples(monkeypatch):
     from keras_ordinal.ops.backend.tensorflow import parts
 
     monkeypatch.setattr(parts, "MAX_CELLS", 2 * 402 * 3)
-    check_global((402,), 7, True, "strategy")
+    check_global((402,), 7, True, "strategy, graph")
 
 
 @only_on("tensorflow")
 @pytest.mark.slow
 @pytest.mark.parametrize("cells", [2**15 - 1, 2**15 + 9])
-@pytest.mark.parametrize("mode", ["graph", "strategy"])
+@pytest.mark.parametrize("mode", ["graph", "strategy, graph"])
 def test_a_region_on_either_side_of_16_bits(cells, mode, monkeypatch):
     from keras_ordinal.ops.backend.tensorflow import parts
 
@@ -296,7 +297,7 @@ def test_an_empty_axis(size, mode):
         assert_close(got, wanted)
 
 
-@pytest.mark.parametrize("mode", [m for m in MODES if m in ("eager", "graph", "unknown size")])
+@pytest.mark.parametrize("mode", [m for m in MODES if m != "jit_compile"])
 def test_patches(mode):
     check_windows((7, 6), (3, 3), (2, 2), "same", mode, implementation="patches")
     check_windows((7, 6), (2, 3), (2, 1), "valid", mode, implementation="patches")

@@ -11,6 +11,7 @@ import keras_ordinal.layers
 from keras_ordinal._types import Tensor
 from keras_ordinal.conversion.replacement import is_classic_pooling
 from keras_ordinal.experiments import rivals
+from keras_ordinal.experiments.recipes import RECOMMENDED_START
 
 PAPERS_MAX = "max, global average"
 FIXED = ("average", PAPERS_MAX, "max")
@@ -26,7 +27,7 @@ class Ordinal:
     """
 
     form: str = "full"
-    start: str = "mixed"
+    start: str = RECOMMENDED_START
     kernel_rate: float = 1
     smoothing: float = 0
     sharing: float = 0

@@ -98,7 +98,7 @@ class ByLoops:
 
 def _plain(array: np.ndarray, *shape: int) -> np.ndarray:
     """Numba would compile again for an array that is strided or read-only."""
-    return np.require(array, requirements="CWA").reshape(shape)
+    return np.require(array, requirements=["C", "W", "A"]).reshape(shape)
 
 
 @functools.lru_cache(maxsize=64)

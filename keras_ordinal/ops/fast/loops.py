@@ -15,7 +15,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba import uintp
+from numpy import uintp
 
 type Array = np.ndarray
 type Layout = tuple[Array, Array, Array]

@@ -59,13 +59,14 @@ def _pool_for_a_file(
     return steps.exported(*inputs), gradients
 
 
-def _pool_in_loops(plan: Plan, *inputs: Tensor) -> tuple[Tensor, Callable]:
+def _pool_in_loops(plan: Plan, x: Tensor, mask: Tensor, weights: Tensor) -> tuple[Tensor, Callable]:
     def gradients(dy: Tensor) -> list[Tensor]:
+        inputs: tuple = (plan, x, mask, weights, [], dy)
         if not context.may_call_python():  # The forward pass was traced before XLA came in.
-            return steps.both_gradients(plan, *inputs, [], dy)
-        return with_twin(steps.both_gradients, looping.gradients_in_loops, plan, *inputs, [], dy)
+            return steps.both_gradients(*inputs)
+        return with_twin(steps.both_gradients, looping.gradients_in_loops, *inputs)
 
-    return with_twin(steps.exported, looping.value_in_loops, plan, *inputs, []), gradients
+    return with_twin(steps.exported, looping.value_in_loops, plan, x, mask, weights, []), gradients
 
 
 def _pool_any_size(plan: Plan, *inputs: Tensor) -> tuple[Tensor, Callable]:
