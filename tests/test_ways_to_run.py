@@ -103,6 +103,26 @@ def test_rematerialization(trained):
 
 
 @only_on("tensorflow")
+@pytest.mark.parametrize("steps", [4, 70])
+def test_a_gradient_through_a_branch_of_a_graph(steps):
+    import tensorflow as tf
+
+    layer = ko.GlobalOrdinalPooling1D(kernel_initializer="uniform")
+    x, mask = tf.constant(normal(2, steps, 3)), normal(2, steps) > -0.5
+    layer.build(x.shape)
+
+    @tf.function(autograph=False)
+    def branch(x, mask):
+        return tf.cond(tf.reduce_any(mask), lambda: layer(x, mask=mask), lambda: x[:, 0])
+
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = branch(x, mask)
+    expected = oracle.pool(x.numpy(), to_numpy(layer.rank_weights), mask=mask)
+    assert_close(tape.gradient(y, x), expected[1])
+
+
+@only_on("tensorflow")
 def test_inside_a_data_pipeline():
     import tensorflow as tf
 

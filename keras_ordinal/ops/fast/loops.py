@@ -26,7 +26,7 @@ _inlined = numba.njit(inline="always")
 
 
 def _compiled(function: Callable) -> Callable:
-    options = {"nogil": True, "error_model": "numpy"}
+    options: Any = {"nogil": True, "error_model": "numpy"}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # No folder can be written to, as in some containers.

@@ -21,6 +21,9 @@ def with_fast_gradient(
     TensorFlow never differentiates `fast`. Forward mode and higher orders go through `plain`.
     """
 
+    # In a branch of `tf.cond`, a gradient can reach only tensors that the branch has made.
+    x, mask, weights = (t if t is None else tf.identity(t) for t in (x, mask, weights))
+
     def plain_gradients(x: Tensor, mask: Tensor, weights: Tensor, dy: Tensor) -> list[Tensor]:
         return pull_back(lambda x, weights: plain(x, mask, weights), [x, weights], dy)
 
