@@ -27,6 +27,7 @@ from tests.helpers import (
     normal,
     only_on,
     random_weights,
+    run_python,
     to_numpy,
     with_ties,
 )
@@ -204,15 +205,33 @@ def test_the_loops_on_any_window_and_any_number_of_threads(geometry, mixed, chan
 @only_on("tensorflow", "torch")
 def test_threads_share_out_the_weights_of_masked_samples(monkeypatch):
     monkeypatch.setattr(by_loops, "MIN_CELLS_A_THREAD", 1)
+    threads = {"torch": "torch.get_num_threads", "tensorflow": "os.process_cpu_count"}[BACKEND]
+    monkeypatch.setattr(threads, lambda: 2)
     check_global((70,), 16, True)
 
 
-def test_the_loops_refuse_a_mask_or_a_gradient_of_another_shape():
+def test_the_loops_refuse_arrays_of_another_shape():
     loops, x, table = by_loops.ByLoops(None, "full", 1), normal(3, 4, 2), normal(1, 4, 2)
     with pytest.raises(ValueError, match="broadcast"):
         loops.value(x, table, 0, np.ones((2, 4), bool))
     with pytest.raises(ValueError, match="broadcast"):
         loops.gradients(normal(2, 1, 2), x, table, 0)
+    # TensorFlow doesn't check what a concrete function is called with.
+    for other in (normal(3, 5000, 2), normal(3, 4, 9)):
+        with pytest.raises(ValueError, match="traced for another shape"):
+            loops.value(other, table, 0)
+
+
+@only_on("torch")
+def test_the_loops_run_after_the_main_thread_has_ended():
+    code = """
+        import atexit, torch, keras_ordinal as ko
+        torch.set_num_threads(2)
+        pool = lambda: ko.ops.ordinal_pool(torch.ones(2, 64, 64, 32), torch.ones(4, 32))
+        pool()
+        atexit.register(lambda: print(pool().min().item()))
+        """
+    assert run_python(code).strip() == "4.0"
 
 
 def test_channels_taken_in_blocks():

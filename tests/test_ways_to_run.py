@@ -10,7 +10,17 @@ import pytest
 
 import keras_ordinal as ko
 from tests import oracle
-from tests.helpers import BACKEND, assert_close, assert_valid, normal, only_on, run_python, to_numpy
+from tests.helpers import (
+    BACKEND,
+    assert_close,
+    assert_valid,
+    differentiate,
+    normal,
+    only_on,
+    random_weights,
+    run_python,
+    to_numpy,
+)
 
 
 def small_model(**options):
@@ -120,6 +130,42 @@ def test_a_gradient_through_a_branch_of_a_graph(steps):
         y = branch(x, mask)
     expected = oracle.pool(x.numpy(), to_numpy(layer.rank_weights), mask=mask)
     assert_close(tape.gradient(y, x), expected[1])
+
+
+@only_on("tensorflow")
+def test_a_gradient_around_a_vectorized_map():
+    import tensorflow as tf
+
+    x, weights = normal(3, 70, 2), random_weights(70, 2)
+
+    def pool(x, weights):
+        return tf.vectorized_map(lambda row: ko.ops.global_ordinal_pool(row[None], weights)[0], x)
+
+    for got, wanted in zip(differentiate(pool, [x, weights]), oracle.pool(x, weights), strict=True):
+        assert_close(got, wanted)
+
+
+@only_on("torch")
+def test_what_pytorch_may_do_around_a_pooling():
+    import torch
+
+    arrays, masks = (normal(2, 20, 3), random_weights(20, 3)), normal(2, 2, 20) > -0.5
+    x, weights = (torch.tensor(array, requires_grad=True) for array in arrays)
+    y, dx, _ = oracle.pool(*arrays, mask=masks[0])
+
+    def pool(mask):
+        return ko.ops.global_ordinal_pool(x, weights, mask=mask)
+
+    mask = torch.tensor(masks[0])
+    assert_close(torch.func.vmap(pool)(torch.tensor(masks))[0], y)
+    assert_close(torch.func.vmap(lambda h: h * pool(mask))(torch.ones(2))[0], y)
+    with torch.autograd.graph.save_on_cpu():
+        assert_close(torch.autograd.grad(pool(mask).sum(), x, create_graph=True)[0], dx)
+    pooled = pool(mask)
+    mask.logical_not_()
+    assert_close(torch.autograd.grad(pooled.sum(), x)[0], dx)
+    whole = torch.compile(lambda x, w: ko.ops.ordinal_pool(x, w), backend="eager", fullgraph=True)
+    assert_close(whole(x, weights[:2]), oracle.pool(arrays[0], arrays[1][:2], (2,))[0])
 
 
 @only_on("tensorflow")

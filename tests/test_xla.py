@@ -132,8 +132,7 @@ def test_a_process_with_xla_turned_off_trains(trained, tmp_path):
     code = """
         import sys, numpy as np
         from benchmarks import serving
-        from tests.test_ops import under_a_strategy
-from tests.test_ways_to_run import fit, small_model
+        from tests.test_ways_to_run import fit, small_model
         serving.disable_xla()
         np.savez(sys.argv[1], *fit(small_model()))
         """

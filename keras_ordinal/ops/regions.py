@@ -90,7 +90,7 @@ class Regions:
             layouts = [lay_out(*axis, window.padding) for axis in self._axes()]
             self.outputs, self.pads = [n for n, _ in layouts], [pad for _, pad in layouts]
         self.is_padded = any(not isinstance(after, int) or after > 0 for _, after in self.pads)
-        self.overlap = window is not None and any(map(operator.gt, window.size, window.strides))
+        self.has_overlap = window is not None and any(map(operator.gt, window.size, window.strides))
         self.is_full = mask is None and not self.is_padded
 
     def _axes(self) -> list[tuple[Any, Any, Any]]:
@@ -121,7 +121,7 @@ class Regions:
         Where windows overlap it doesn't, and takes seconds to compile a copy for each slice.
         Windows of 2 over a b c have the cells (a, c) and (b), and only the second is padded.
         """
-        if not self.is_padded or self.overlap:
+        if not self.is_padded or self.has_overlap:
             return self.cells(self.fill(x, value))
         return [
             _pad(x[(slice(None), *slices)], pads, value) for slices, pads in self.clipped_cells()

@@ -6,8 +6,9 @@ unsigned, or Numba would check each for a negative value. Both forms take:
     x: (samples, cells, channels).
     layout: Where each region's real cells lie. See `_find_cells`.
     rows: The first region to pool and the one past the last, counted through all samples.
-    y, dx, dweights: With an empty `dx`, the output goes to `y`, which is (regions, channels) and
-        starts at 0. Otherwise `y` holds the output's gradient, and the other two are added to.
+    y, dx, dweights: With an empty `dx`, the output goes to `y`, which has a row of channels for
+        each region and starts at 0. Otherwise `y` holds the output's gradient, and the others are
+        added to.
 """
 
 from collections.abc import Callable
@@ -37,7 +38,8 @@ def _compiled(function: Callable) -> Callable:
 def _find_cells(row: Any, layout: Layout, places: Array) -> tuple[Any, Any]:
     """List a region's real cells in `places`, in row-major order. Return its sample and count.
 
-    `bounds` has each region's start and end along three axes of these `sizes`. `mask` may be empty.
+    `bounds` has each region's start and end along three axes of these `sizes`. `mask` is empty,
+    or the input has the last axis alone.
     """
     bounds, sizes, mask = layout
     sample, count = row // uintp(len(bounds)), 0
@@ -107,8 +109,8 @@ def _sort(
 ) -> None:
     """Run `networks.stages` over (length, lanes) cells.
 
-    It adds zeros that the compiler can't remove. Or a value that stays in place would be skipped
-    by a masked store, which is several times slower on AMD's processors.
+    Here and in `_exchange` it adds zeros that the compiler can't remove. Or a value that stays in
+    place would be skipped by a masked store, which is several times slower on AMD's CPUs.
     """
     for stage in range(len(stages)):
         start, run, distance = stages[stage, 0], stages[stage, 1], stages[stage, 2]
@@ -140,7 +142,10 @@ def mixed(
     x: Array, layout: Layout, rows: tuple[int, int], y: Array, dx: Array, dweights: Array,
     shares: Array, length: int,
 ) -> None:  # fmt: skip
-    """Keep each channel's running max, sum and min. `shares` is (3, channels)."""
+    """Keep each channel's running max, sum and min. `shares` is (3, channels).
+
+    No region has more than `length` cells.
+    """
     channels, places = uintp(x.shape[2]), np.empty(length, np.uint32)
     high, low = np.empty(channels, x.dtype), np.empty(channels, x.dtype)
     first, last = np.empty(channels, np.uint32), np.empty(channels, np.uint32)

@@ -96,7 +96,7 @@ def choose(
 
 def _suits_xla(regions: Regions) -> bool:
     """Whether its steps are enough quicker than the loops' to be worth its time to compile."""
-    if regions.is_padded and regions.overlap:
+    if regions.is_padded and regions.has_overlap:
         return False
     if regions.length <= MAX_PACKED_CELLS:
         return True

@@ -36,5 +36,5 @@ def _inputs(plan: Plan, regions: Regions, x: Tensor, weights: Tensor) -> list[Te
 
 
 def _loops(plan: Plan) -> ByLoops:
-    threads = tf.config.threading.get_intra_op_parallelism_threads() or os.cpu_count() or 1
+    threads = tf.config.threading.get_intra_op_parallelism_threads() or os.process_cpu_count() or 1
     return ByLoops(plan.window, plan.form, threads)

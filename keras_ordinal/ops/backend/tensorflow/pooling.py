@@ -26,7 +26,7 @@ def pool(x: Tensor, weights: Tensor, window: Window | None, mask: Tensor, form: 
     def definition(x: Tensor, mask: Tensor, weights: Tensor) -> Tensor:
         return plain.input_tangent(x, mask, weights, plain.rank(x, mask))
 
-    if context.checks_numerics():
+    if context.checks_numerics() or context.is_being_vectorized():
         return definition(x, mask, weights)
     if context.is_being_saved():
         fast = functools.partial(_pool_for_a_file, plain)
@@ -62,7 +62,7 @@ def _pool_for_a_file(
 def _pool_in_loops(plan: Plan, x: Tensor, mask: Tensor, weights: Tensor) -> tuple[Tensor, Callable]:
     def gradients(dy: Tensor) -> list[Tensor]:
         inputs: tuple = (plan, x, mask, weights, [], dy)
-        if not context.may_call_python():  # The forward pass was traced before XLA came in.
+        if not context.may_call_python():  # XLA or a strategy came in after the forward pass.
             return steps.both_gradients(*inputs)
         return with_twin(steps.both_gradients, looping.gradients_in_loops, *inputs)
 

@@ -26,10 +26,15 @@ class ByHand(abc.ABC):
 
     def pool(self, x: Tensor, weights: Tensor, plain: Plain) -> Tensor:
         """`plain` gives the same by differentiable operations, for compilers and other modes."""
-        if not (_can_read(x) and _can_read(weights)):
+        if not all(_can_read(t) for t in (x, weights, self.regions.mask) if t is not None):
             return plain(x, weights)
         if torch.is_grad_enabled() and (x.requires_grad or weights.requires_grad):
-            return _WithGradient.apply(x, weights, self, plain)
+            try:
+                return _WithGradient.apply(x, weights, self, plain)
+            except RuntimeError as error:
+                if "functorch" not in str(error):  # Only this tells that a transform is at work.
+                    raise
+                return plain(x, weights)
         return self.forward(x, weights, for_gradients=False)[0]
 
 
@@ -46,7 +51,8 @@ class _WithGradient(torch.autograd.Function):
         x, weights, *kept = ctx.saved_tensors
         if torch.is_grad_enabled() or not _can_read(dy):
             # A higher derivative, or a batch of gradients at once.
-            return *torch.func.vjp(ctx.plain, x, weights)[1](dy), None, None
+            vjp = torch.autograd.functional.vjp
+            return *vjp(ctx.plain, (x, weights), dy, torch.is_grad_enabled())[1], None, None
         return *ctx.method.backward(dy, x, weights, *kept), None, None
 
 

@@ -11,7 +11,12 @@ from keras_ordinal.ops.regions import Regions
 class InLoops(ByHand):
     def __init__(self, regions: Regions, form: str) -> None:
         super().__init__(regions)
-        self.form, self.loops = form, ByLoops(regions.window, form, torch.get_num_threads())
+        self.form = form
+
+    @property
+    def loops(self) -> ByLoops:
+        """Made only when needed, since `torch.compile` can't ask for the number of threads."""
+        return ByLoops(self.regions.window, self.form, torch.get_num_threads())
 
     def forward(self, x: Tensor, table: Tensor, for_gradients: bool) -> list[Tensor]:
         return [torch.from_numpy(self.loops.value(*self._arrays(x, table)))]

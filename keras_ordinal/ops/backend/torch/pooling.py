@@ -19,6 +19,7 @@ from keras_ordinal.ops.regions import Regions, Window, lowest
 
 
 def pool(x: Tensor, weights: Tensor, window: Window | None, mask: Tensor, form: str) -> Tensor:
+    mask = None if mask is None else mask.clone()  # The gradient reads it again.
     regions, x = Regions(x, window, mask), x.to(weights.dtype)
     if torch.onnx.is_in_onnx_export():
         return (pool_mixed_for_export if form == "mixed" else pool_for_export)(regions, x, weights)
