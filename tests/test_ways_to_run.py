@@ -133,16 +133,18 @@ def test_a_gradient_through_a_branch_of_a_graph(steps):
 
 
 @only_on("tensorflow")
-def test_a_gradient_around_a_vectorized_map():
+@pytest.mark.parametrize("cells", [4, pytest.param(20, marks=pytest.mark.slow), 300])
+def test_a_gradient_around_a_vectorized_map(cells):
     import tensorflow as tf
 
-    x, weights = normal(3, 70, 2), random_weights(70, 2)
+    x, weights = normal(3, cells, 2), random_weights(cells, 2)
 
     def pool(x, weights):
-        return tf.vectorized_map(lambda row: ko.ops.global_ordinal_pool(row[None], weights)[0], x)
+        one = tf.function(ko.ops.global_ordinal_pool, autograph=False)
+        return tf.vectorized_map(lambda row: one(row[None], weights)[0], x)
 
     for got, wanted in zip(differentiate(pool, [x, weights]), oracle.pool(x, weights), strict=True):
-        assert_close(got, wanted)
+        assert_close(got, wanted, 1e-4)
 
 
 @only_on("torch")

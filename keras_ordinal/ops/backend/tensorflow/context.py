@@ -28,11 +28,6 @@ def checks_numerics() -> bool:
         return len(graph.get_operations()) > 2
 
 
-def is_being_vectorized() -> bool:
-    """Whether `tf.vectorized_map` is tracing, which drops a custom gradient and leaves zeros."""
-    return "loop_body" in tf.get_current_name_scope()
-
-
 @functools.cache
 def has_xla() -> bool:
     """Whether XLA runs on the default device. Keras doesn't use it on Apple's GPUs either."""

@@ -18,7 +18,7 @@ def with_fast_gradient(
 ) -> Tensor:
     """Pool with `fast`, which returns the output and a function from its gradient to the inputs'.
 
-    TensorFlow never differentiates `fast`. Forward mode and higher orders go through `plain`.
+    No tape records `fast`. Forward mode and higher orders go through `plain`.
     """
 
     # In a branch of `tf.cond`, a gradient can reach only tensors that the branch has made.
@@ -29,7 +29,7 @@ def with_fast_gradient(
 
     @_custom_gradient
     def pooled(x: Tensor, weights: Tensor) -> tuple[list[Tensor], Callable]:
-        y, fast_gradients = fast(tf.stop_gradient(x), mask, tf.stop_gradient(weights))
+        y, fast_gradients = fast(_off_the_tape(x), mask, _off_the_tape(weights))
 
         def backward(dy: Tensor) -> list[Tensor]:
             # The next order's graph can reach only tensors of this one's.
@@ -66,6 +66,17 @@ def pull_back(function: Callable, sources: list[Tensor], dy: Tensor) -> list[Ten
         sources = [tf.identity(source) for source in sources]
         gradients = tf.gradients(function(*sources), sources, dy)
     return [tf.convert_to_tensor(gradient) for gradient in gradients]
+
+
+def _off_the_tape(x: Tensor) -> Tensor:
+    """Hide `x` from tapes, but leave a graph's edges as they are.
+
+    `tf.vectorized_map` drops a custom gradient and follows those. Past `stop_gradient` it would
+    find zeros.
+    """
+    if tf.executing_eagerly():
+        return tf.stop_gradient(x)
+    return x.graph.create_op("Identity", [x], [x.dtype]).outputs[0]
 
 
 def _custom_gradient(function: Callable) -> Callable:

@@ -26,7 +26,7 @@ def pool(x: Tensor, weights: Tensor, window: Window | None, mask: Tensor, form: 
     def definition(x: Tensor, mask: Tensor, weights: Tensor) -> Tensor:
         return plain.input_tangent(x, mask, weights, plain.rank(x, mask))
 
-    if context.checks_numerics() or context.is_being_vectorized():
+    if context.checks_numerics():
         return definition(x, mask, weights)
     if context.is_being_saved():
         fast = functools.partial(_pool_for_a_file, plain)
