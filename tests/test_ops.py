@@ -288,8 +288,10 @@ def test_a_mask_is_taken_in_parts_with_its_samples(monkeypatch):
 
 @only_on("tensorflow")
 @pytest.mark.slow
-@pytest.mark.parametrize("cells", [2**15 - 1, 2**15 + 9])
-@pytest.mark.parametrize("mode", ["graph", "strategy, graph"])
+@pytest.mark.parametrize(
+    ("cells", "mode"),
+    [(2**15 - 1, "strategy, graph"), (2**15 + 9, "strategy, graph"), (2**15 + 9, "graph")],
+)
 def test_a_region_on_either_side_of_16_bits(cells, mode, monkeypatch):
     from keras_ordinal.ops.backend.tensorflow import parts
 

@@ -74,6 +74,7 @@ def main_targets(folder=""):
 def other_targets():
     small, large = (row["training"]["ours"] for row in rows("scaling"))
     first_calls = [row["first_call_s"] for row in rows(*TUNED, *OTHERS, "mixed")]
+    uncached = [row["first_call_s"] for row in rows("windows", "mixed", backend="torch")]
     memory = [row["extra_inputs"]["ours"] for row in rows("memory") if "global" not in row["case"]]
     worst = min(
         ratio(row, rival, "ours")
@@ -84,6 +85,7 @@ def other_targets():
         at_most("global pooling on 10× the cells", [large / small], 16),
         at_most("peak extra memory of windows, against the input", memory, 3),
         at_most("first call, any shape", first_calls, 2, " s"),
+        at_most("the same on PyTorch, with Numba's cache empty", uncached, 2, " s"),
         at_least("above 400 cells: faster than the published method", gain(rows("scaling")), 3),
         at_least("the same, forward alone", gain(rows("scaling"), "forward"), 2),
         at_least(

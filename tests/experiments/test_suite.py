@@ -68,8 +68,10 @@ def test_tables_rank_the_arms_and_judge_against_the_best_fixed_pooling():
     assert rows[3].endswith("|30.00|20.00|25.00|40.00|50.00|**10.00**|20.00|")
     assert rows[-1].endswith("|5.00|2.50|4.00|6.00|7.00|**1.00**|2.50|")
     assert "notrun" in rows[2]
-    *_, best, full, mixed, _ = standings.verdict_table(found).split("|")
-    assert best.strip() == PAPERS_MAX
+    *_, against_max, against_best = standings.verdict_table(found).splitlines()
+    assert "-15.00" in against_max
+    *_, best, full, mixed, _ = against_best.split("|")
+    assert best.strip() == f"{PAPERS_MAX} (best fixed)"
     assert "-10.00" in full
     assert "ordinal is better" in full
     assert "no clear difference" in mixed

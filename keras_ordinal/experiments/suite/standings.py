@@ -36,9 +36,10 @@ class Standing:
         """Picked with hindsight, which makes it the hardest to beat."""
         return min(FIXED, key=self.errors.__getitem__)
 
-    def gap(self, arm: str) -> Difference:
-        gaps = self.mistakes[arm] - self.mistakes[self.best_fixed]
-        return Difference.of(gaps, step=1 / gaps.shape[1])
+    def verdict(self, arm: str, opponent: str) -> str:
+        gaps = self.mistakes[arm] - self.mistakes[opponent]
+        gap = Difference.of(gaps, step=1 / gaps.shape[1])
+        return f"{gap.text()}: {gap.verdict}"
 
 
 def read(folder: Path, seeds: list[int]) -> dict[str, Standing]:
@@ -68,9 +69,11 @@ def error_table(standings: Mapping[str, Standing]) -> str:
 
 
 def verdict_table(standings: Mapping[str, Standing]) -> str:
+    """Both forms against max pooling everywhere, and against the best fixed pooling."""
     forms = [arm for arm in ARMS if arm.startswith("ordinal")]
-    rows = [
-        [name, own.best_fixed, *(f"{gap.text()}: {gap.verdict}" for gap in map(own.gap, forms))]
-        for name, own in standings.items()
-    ]
-    return markdown(["task", "best fixed pooling", *(f"{f}, less that" for f in forms)], rows)
+    rows = []
+    for name, own in standings.items():
+        for opponent in dict.fromkeys(["max", own.best_fixed]):
+            label = opponent + " (best fixed)" * (opponent == own.best_fixed)
+            rows.append([name, label, *(own.verdict(form, opponent) for form in forms)])
+    return markdown(["task", "against", *(f"{form}, less that" for form in forms)], rows)
