@@ -34,7 +34,7 @@ class Standing:
     @property
     def best_fixed(self) -> str:
         """Picked with hindsight, which makes it the hardest to beat."""
-        return min(FIXED, key=self.errors.__getitem__)
+        return min(sorted(FIXED), key=self.errors.__getitem__)  # A tie gets the short name.
 
     def verdict(self, arm: str, opponent: str) -> str:
         gaps = self.mistakes[arm] - self.mistakes[opponent]
