@@ -17,7 +17,7 @@ class ByHand(abc.ABC):
         self.regions = regions
 
     @abc.abstractmethod
-    def forward(self, x: Tensor, weights: Tensor, for_gradients: bool) -> list[Tensor]:
+    def forward(self, x: Tensor, weights: Tensor) -> list[Tensor]:
         """Return the output, and then what `backward` needs."""
 
     @abc.abstractmethod
@@ -35,13 +35,13 @@ class ByHand(abc.ABC):
                 if "functorch" not in str(error):  # Only this tells that a transform is at work.
                     raise
                 return plain(x, weights)
-        return self.forward(x, weights, for_gradients=False)[0]
+        return self.forward(x, weights)[0]
 
 
 class _WithGradient(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weights: Tensor, method: ByHand, plain: Plain) -> Tensor:
-        y, *kept = method.forward(x, weights, for_gradients=True)
+        y, *kept = method.forward(x, weights)
         ctx.method, ctx.plain = method, plain
         ctx.save_for_backward(x, weights, *kept)
         return y

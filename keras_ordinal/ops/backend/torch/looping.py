@@ -18,7 +18,7 @@ class InLoops(ByHand):
         """Made only when needed, since `torch.compile` can't ask for the number of threads."""
         return ByLoops(self.regions.window, self.form, torch.get_num_threads())
 
-    def forward(self, x: Tensor, table: Tensor, for_gradients: bool) -> list[Tensor]:
+    def forward(self, x: Tensor, table: Tensor) -> list[Tensor]:
         return [torch.from_numpy(self.loops.value(*self._arrays(x, table)))]
 
     def backward(self, dy: Tensor, x: Tensor, table: Tensor, *kept: Tensor) -> list[Tensor]:

@@ -23,7 +23,7 @@ class ByMaxPooling(ByHand):
         layout = zip(regions.outputs, regions.pool_size, regions.strides, strict=True)
         self.extent = [(n - 1) * stride + pool for n, pool, stride in layout]
 
-    def forward(self, x: Tensor, shares: Tensor, for_gradients: bool) -> list[Tensor]:
+    def forward(self, x: Tensor, shares: Tensor) -> list[Tensor]:
         regions = self.regions
         filled = x.clone() if regions.mask is not None else regions.fill(x, 0.0)
         mean = self._hide(filled, 0.0)
